@@ -7,7 +7,7 @@ A document is written in the lowest format that holds it, so a stage that uses n
 """
 
 # The highest format that this release reads.
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 
 
 class Since:

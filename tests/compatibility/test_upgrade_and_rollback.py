@@ -4,21 +4,17 @@ import json
 import tarfile
 from contextlib import contextmanager
 
-import pytest
 from typer.testing import CliRunner
 
 from etl_cli.main import app
 from etl_cli.targets.local_lineage import with_local_lineage
-from etl_cli.targets.saved_settings import SavedSettings, load_settings, save_settings
+from etl_cli.targets.saved_settings import load_settings
 from etl_core.config.settings import Settings
-from etl_core.state.outbox import MESSAGES
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import local_stage
 from etl_local.stage.query import connect
 from tests.compatibility.make_old_stage import ARCHIVE
-from tests.compatibility.old_release import MissingCommitError, OldRelease
-from tests.stages import Stepped, json_lines, wait_until
-from tests.subscriber import Subscriber
+from tests.stages import Stepped
 
 RAW = "gs://local-raw-data/input"
 PARQUET = "gs://local-processed-data/output"
@@ -105,48 +101,3 @@ def test_a_stage_written_by_the_old_release_opens_finishes_its_queue_and_replays
         finish_the_queue(tmp_path)
         assert rows(tmp_path, destination) == expected[destination]
         assert load_ids(tmp_path, destination).isdisjoint(before)
-
-
-@pytest.mark.interop
-def test_the_old_release_finishes_the_queue_of_a_stage_written_by_this_one(tmp_path):
-    try:
-        old = OldRelease(tmp_path / "source")
-    except MissingCommitError as error:
-        pytest.skip(str(error))
-    folder = tmp_path / ".lakedrop"
-    folder.mkdir()
-    save_settings(folder, SavedSettings({"lineage": "both"}))
-    with opened(folder) as stage:
-        stage.land("input/a.json", json_lines({"id": 1, "Full Name": "Åse"}, {"id": 2, "tags": ["x"]}))
-        stage.drain()
-        stage.change(use_catalog=True)
-        stage.cloud.faults.fail("pubsub.topics.publish", 503, times=None)
-        stage.land("input/b.json", json_lines({"id": 3, "Full Name": "Bo"}))
-        stage.drain()
-        wait_until(lambda: stage.sweep() and not list(stage.ledger.queue))
-        assert stage.names(stage.stage.state_bucket, MESSAGES)
-        # With its batch refused, the file is left for the old release's own job.
-        stage.cloud.faults.fail("dataproc.batches.create", 403, times=None)
-        stage.land("input/c.json", json_lines({"id": 4, "Full Name": "Cy"}))
-
-    def old_command(*arguments):
-        return json.loads(old.lakedrop(*arguments, "--json", cwd=tmp_path))
-
-    assert states(old_command("status"))["input/c.json", "bigquery"] == "queued"
-
-    def replay_and_finish():
-        assert old_command("replay", "a.json", "--wait")["summary"]["loaded"] == 1
-        return set(states(old_command("status")).values()) == {"loaded"}
-
-    # A command does not wait for a file that has been refused, so it may take a second one.
-    wait_until(replay_and_finish, 300)
-    assert old_command("status")["problems"] == []
-    names = "SELECT id, Full_Name FROM etl_output ORDER BY id"
-    assert old_command("query", names) == [{"id": 1, "Full_Name": "Åse"}, {"id": 2, "Full_Name": None}]
-    assert select(folder, "bigquery", names) == [(3, "Bo"), (4, "Cy")]
-    assert edges(old_command("lineage", "show")) == {("a.json", PARQUET), ("b.json", BIGQUERY), ("c.json", BIGQUERY)}
-
-    # The message that was waiting has outlasted the rollback.
-    with opened(folder) as stage:
-        stage.sweep()
-        assert {message["file"] for message in Subscriber(stage).pull()} >= {"input/a.json", "input/b.json"}

@@ -1,7 +1,7 @@
 """The settings that users choose. Each has one name in the stage file, the environment and `--set`.
 
 This is their only declaration. After a change here, `make settings` rewrites Terraform's variables and the manual.
-Plans store the settings, so a new one needs a `Since` mark on its type: see etl_core/formats.py.
+Plans store the settings, so a new one needs a default.
 """
 
 import difflib
@@ -9,13 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Any
 
 from etl_core.config.allowed import ENCODING, FLAG, TEXT, Allowed, matching, number, one_of, whole
 from etl_core.config.feed import DESTINATION_NAMES, ENGINE_CHOICES, DestinationName
 from etl_core.config.paths import PATH_PATTERN
 from etl_core.errors import SettingsError
-from etl_core.formats import Since
 
 
 class Section(StrEnum):
@@ -63,7 +62,7 @@ class Settings:
         2, whole(2, 2000), Section.BATCHES, "Executors of a batch, from its start to its end."
     )
     spark_executor_cores: int = _setting(4, one_of(4, 8, 16), Section.BATCHES, "Cores in each executor.")
-    spark_container_image: Annotated[str | None, Since(2)] = _setting(
+    spark_container_image: str | None = _setting(
         None,
         matching(
             r"[a-z0-9-]+-docker\.pkg\.dev/[^/\s]+/[^/\s]+/\S+",
@@ -83,25 +82,25 @@ class Settings:
     spark_ttl_minutes: int = _setting(
         240, whole(10, 14 * 24 * 60), Section.BATCHES, "Dataproc ends a batch after this long."
     )
-    destination: Annotated[DestinationName | None, Since(1)] = _setting(  # noqa: RUF009
+    destination: DestinationName | None = _setting(  # noqa: RUF009
         None,
         one_of(*DESTINATION_NAMES),
         Section.LOADING,
         "Where the default feed's rows go. If it is not set, `use_catalog` decides.",
     )
-    engine: Annotated[str, Since(1)] = _setting(
+    engine: str = _setting(
         "spark",
         one_of(*ENGINE_CHOICES),
         Section.LOADING,
         "What reads the default feed's files. `auto` spares small ones Spark: see [express.md](loading/express.md).",
     )
-    express_max_bytes: Annotated[int, Since(1)] = _setting(
+    express_max_bytes: int = _setting(
         64 * 2**20,
         whole(1, 256 * 2**20),
         Section.EXPRESS,
         "With `engine` = `auto`, the largest file that needs no Spark, both as stored and once decompressed.",
     )
-    bigquery_interval_seconds: Annotated[int, Since(1)] = _setting(
+    bigquery_interval_seconds: int = _setting(
         75,
         whole(0, 3600),
         Section.EXPRESS,
@@ -173,7 +172,7 @@ class Settings:
         "A file of declared types and required fields, which `lakedrop deploy` ships. "
         "See [columns.md](loading/columns.md).",
     )
-    hash_key_secret: Annotated[str | None, Since(1)] = _setting(
+    hash_key_secret: str | None = _setting(
         None,
         matching(
             r"projects/[^/\s]+/secrets/[\w-]+/versions/[1-9]\d{0,3}",
@@ -194,20 +193,20 @@ class Settings:
         "A function to run on each file's rows. `lakedrop deploy` ships its module. See "
         "[transforms.md](loading/transforms.md).",
     )
-    iceberg_catalog_uri: Annotated[str | None, Since(1)] = _setting(
+    iceberg_catalog_uri: str | None = _setting(
         None,
         matching(r"https?://[^\s/@?#]+(/[^\s?#]*)?", "an http or https URL with no user, password or query in it"),
         Section.ICEBERG,
         "The Iceberg REST catalog, without `/v1`. If it is not set, BigLake's, which a local stage serves itself.",
         echo=False,
     )
-    iceberg_warehouse: Annotated[str | None, Since(1)] = _setting(
+    iceberg_warehouse: str | None = _setting(
         None,
         TEXT,
         Section.ICEBERG,
         "The catalog's warehouse. In BigLake the default is the stage's own, `gs://PREFIX-iceberg`.",
     )
-    iceberg_token_secret: Annotated[str | None, Since(1)] = _setting(
+    iceberg_token_secret: str | None = _setting(
         None,
         _SECRET_VERSION,
         Section.ICEBERG,

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Literal
 
-from etl_core.formats import Since
 from etl_core.model.loads import Counts, Load, SourceFile
 
 State = Literal["queued", "running", "loaded", "failed"]
@@ -25,7 +24,7 @@ class Entry:
     at: datetime
     plan_id: str | None = None
     batch_id: str | None = None
-    cause: Annotated[Cause | None, Since(2, "needs_spark")] = None
+    cause: Cause | None = None
     reason: str | None = None
     counts: Counts = Counts()
     notes: tuple[str, ...] = ()
@@ -35,14 +34,14 @@ class Entry:
     duplicate_of: str | None = None
     superseded_by: str | None = None
     # As the load's `Staged` has them.
-    rescued_paths: Annotated[dict[str, int], Since(1)] = field(default_factory=dict, hash=False)
-    new_columns: Annotated[tuple[str, ...], Since(1)] = ()
+    rescued_paths: dict[str, int] = field(default_factory=dict, hash=False)
+    new_columns: tuple[str, ...] = ()
     # Of a claim for the express lane: when its call counts as lost.
-    deadline: Annotated[datetime | None, Since(2)] = None
+    deadline: datetime | None = None
     # Of a claim for a batch, in a feed whose engine is auto.
-    why_spark: Annotated[str | None, Since(1)] = None
+    why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
-    unloaded_by: Annotated[str | None, Since(2)] = None
+    unloaded_by: str | None = None
 
     @property
     def is_last(self) -> bool:

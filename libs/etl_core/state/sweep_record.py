@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated
 
 from etl_core.errors import FormatError
-from etl_core.formats import Since
 from etl_core.state.bucket import Bucket, NameRange
 from etl_core.state.documents import decode
 
@@ -22,9 +20,9 @@ class Scan:
     # Every name before this one is done; None once the pass is over.
     cursor: str | None = ""
     # What is left of the pass.
-    ranges: Annotated[tuple[NameRange, ...], Since(1)] = ()
+    ranges: tuple[NameRange, ...] = ()
     # Names that divide the bucket into the next pass's ranges.
-    boundaries: Annotated[tuple[str, ...], Since(1)] = ()
+    boundaries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -53,9 +51,9 @@ class SweepRecord:
     problems: tuple[str, ...] = ()
     scan: Scan | None = None
     # How many objects it passed over. The first of them are named in `problems`.
-    unreadable: Annotated[int, Since(1)] = 0
-    indexing: Annotated[Indexing | None, Since(1)] = None
-    landings: Annotated[Landings, Since(1)] = field(default_factory=Landings)
+    unreadable: int = 0
+    indexing: Indexing | None = None
+    landings: Landings = field(default_factory=Landings)
 
 
 def last_sweep(state: Bucket) -> SweepRecord | None:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
-from etl_core.formats import Since
 from etl_loader.schema.paths import Key
 
 # BigQuery allows 15 levels and 10,000 columns, nested ones included.
@@ -46,9 +45,9 @@ class Schema:
     # The table. Each key here is the name of a column of `input`, or of a transform's result.
     output: tuple[Column, ...] = ()
     # The paths that the latest load dropped or hashed, kept to tell when one is added.
-    redacted: Annotated[tuple[str, ...], Since(1)] = ()
+    redacted: tuple[str, ...] = ()
     # Fixed by a named feed's first rows.
-    partitioning: Annotated[Partitioning | None, Since(2)] = None
+    partitioning: Partitioning | None = None
 
 
 SOURCE_COLUMNS = (

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from etl_cli.project.reading import Project
 from etl_cli.release.images import image_files, image_packages
@@ -18,7 +18,7 @@ from etl_core.config.feed import FEED_FILE, FeedFile
 from etl_core.config.settings import Settings
 from etl_core.config.stage import PACKAGE, SCHEMA_FILE, SCRIPT, default_feed, shipped_schema_file
 from etl_core.errors import LakedropError, SettingsError
-from etl_core.formats import NEWEST_FORMAT, Since
+from etl_core.formats import NEWEST_FORMAT
 from etl_core.gcp.clients import unavailable_on_error
 from etl_core.state.documents import decode, encode
 from etl_core.state.shipped_feeds import SHIPPED_FEEDS, WITH_FEEDS
@@ -52,8 +52,8 @@ class Release:
 class _Index:
     sha256: dict[str, str]
     transform: str | None = None
-    reads_format: Annotated[int, Since(1)] = 1
-    has_express_image: Annotated[bool, Since(1)] = False
+    reads_format: int = 1
+    has_express_image: bool = False
 
 
 def build_release(settings: Settings, source: Path, project: Project | None = None) -> Release:

@@ -3,13 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated
 
 from etl_cli.options import StageChoice
 from etl_cli.project.reading import Project, read_project
 from etl_core.config.feed import FeedFile
 from etl_core.config.settings import Settings
-from etl_core.formats import Since
 from etl_core.state.documents import decode, encode
 
 _FILE = "settings.json"
@@ -23,8 +21,8 @@ class SavedSettings:
     # The folder in which the transform was set, so that later commands find its module from anywhere.
     source: str = "."
     # The project that the stage last ran, and what it declared then.
-    project_folder: Annotated[str | None, Since(1)] = None
-    feed_file: Annotated[FeedFile, Since(2)] = field(default_factory=FeedFile)
+    project_folder: str | None = None
+    feed_file: FeedFile = field(default_factory=FeedFile)
 
     @property
     def project(self) -> Project:

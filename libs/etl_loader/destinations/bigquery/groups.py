@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
 from etl_core.errors import UnavailableError
-from etl_core.formats import Since
 from etl_core.model.loads import Manifest
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
@@ -24,7 +23,7 @@ class Member:
     load_id: str
     uris: tuple[str, ...]
     # With partition_by, the days of its rows.
-    days: Annotated[tuple[str | None, ...], Since(2)] = ()
+    days: tuple[str | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ class Group:
     id: str
     members: tuple[Member, ...]
     schema: tuple[dict[str, Any], ...]
-    partition_column: Annotated[str | None, Since(2)] = None
+    partition_column: str | None = None
 
     @property
     def load_ids(self) -> set[str]:
