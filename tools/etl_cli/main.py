@@ -27,7 +27,6 @@ from etl_cli.commands.requeue import backfill, replay
 from etl_cli.commands.run import run
 from etl_cli.commands.schema import schema
 from etl_cli.commands.status import status
-from etl_cli.commands.verify import verify
 from etl_cli.options import UsageError
 from etl_cli.output.terminal import say
 from etl_core.errors import LakedropError, SettingsError
@@ -38,7 +37,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Load files": [run, dev, inspect],
     "See what happened": [status, feeds, schema, query, console],
     "Change a table": [backfill, replay, rebuild, unload, compact],
-    "Set up and deploy": [init, upgrade, deploy, doctor, verify],
+    "Set up and deploy": [init, upgrade, deploy, doctor],
 }
 for heading, commands in _COMMANDS.items():
     for command in commands:

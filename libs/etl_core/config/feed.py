@@ -19,9 +19,46 @@ DURATION_PATTERN = r"([1-9][0-9]{0,5})([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
+@dataclass(frozen=True)
+class FeedNames:
+    """The names and folders that follow from a feed's name."""
+
+    # In the state bucket.
+    schema_folder: str
+    # In the processed bucket.
+    parquet_folder: str
+    rejects_folder: str
+    # Among a release's files.
+    schema_file: str
+    # After the stage's prefix.
+    lineage_job: str
+    table_id_prefix: str
+    # Where lakedrop.toml declares the feed. None if the settings do.
+    section: str | None
+
+
+def feed_names(feed: str) -> FeedNames:
+    if feed == DEFAULT_FEED:  # Release 0.1.0 had no other feed, and what it stored keeps its names.
+        return FeedNames("schema/", "output", "rejects/", "schema_file.json", "etl-load", "", None)
+    return FeedNames(
+        schema_folder=f"feeds/{feed}/schema/",
+        parquet_folder=f"tables/{feed}",
+        rejects_folder=f"rejects/{feed}/",
+        schema_file=f"schema_files/{feed}.json",
+        lineage_job=f"etl-load-{feed}",
+        table_id_prefix=f"{feed}/",
+        section=f"feeds.{feed}",
+    )
+
+
 def table_id(feed: str, destination: DestinationName) -> str:
-    """What duplicates and replacement are scoped by. The default feed's is its destination, as format 1 stores it."""
-    return destination if feed == DEFAULT_FEED else f"{feed}/{destination}"
+    """Identifies one table. Duplicates are found, and rows replaced, only within a table."""
+    return feed_names(feed).table_id_prefix + destination
+
+
+def is_scratch(feed: str) -> bool:
+    """Whether the feed holds throwaway data. Its loads are not listed, counted in alerts or announced on the topic."""
+    return feed.startswith("_")  # No name in lakedrop.toml can start so.
 
 
 @dataclass(frozen=True)
@@ -49,12 +86,18 @@ class Feed:
     deleted_when: dict[str, Any] = field(default_factory=dict)
     unwrap: str | None = None
     expect_every: str | None = None
+    # No key of the file. Whether hidden files, such as `.a.json`, are loaded rather than passed over.
+    takes_hidden: bool = False
     # No key of the file: the id of the rebuild that made the table, where the caller has looked it up.
     table_version: Annotated[str, Since(2)] = ""
 
     @property
     def is_default(self) -> bool:
         return self.name == DEFAULT_FEED
+
+    @property
+    def names(self) -> FeedNames:
+        return feed_names(self.name)
 
     @property
     def table_id(self) -> str:
@@ -77,3 +120,5 @@ class FeedFile:
     feeds: tuple[Feed, ...] = ()
     # Globs of objects that no feed takes, and that nobody needs to be told of.
     ignore: tuple[str, ...] = ()
+    # Feeds that the command adds for its own use: see `is_scratch`.
+    scratch: tuple[Feed, ...] = ()

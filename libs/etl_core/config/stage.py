@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, FeedFile
 from etl_core.config.settings import Settings
-from etl_core.config.verify_feeds import VERIFY_FEEDS
 from etl_core.errors import SettingsError
 from etl_core.formats import Since
 
@@ -39,11 +38,11 @@ STAGE_LABEL = "lakedrop-stage"
 
 
 def shipped_schema_file(feed: Feed) -> str:
-    """Its name among a release's files."""
-    return SCHEMA_FILE if feed.is_default else f"schema_files/{feed.name}.json"
+    return feed.names.schema_file
 
 
 def default_feed(settings: Settings) -> Feed:
+    """The feed that every stage has, for `input/*.json`. The settings stand in for its keys."""
     return Feed(
         DEFAULT_FEED,
         ("input/**/*.[jJ][sS][oO][nN]",),
@@ -55,6 +54,7 @@ def default_feed(settings: Settings) -> Feed:
         max_rejected_fraction=settings.max_rejected_fraction,
         transform=settings.transform,
         schema_file=settings.schema_file,
+        takes_hidden=True,
     )
 
 
@@ -151,13 +151,16 @@ class Stage:
     @property
     def feeds(self) -> dict[str, Feed]:
         """By name, in the order in which they are offered a new object."""
-        return {feed.name: feed for feed in (*self.feed_file.feeds, self.default_feed)}
+        feeds = {feed.name: feed for feed in self.feed_file.feeds}
+        feeds.setdefault(DEFAULT_FEED, self.default_feed)
+        return feeds
 
     @property
     def loading_feeds(self) -> dict[str, Feed]:
-        """Those that a queued load may belong to."""
-        return self.feeds | VERIFY_FEEDS
+        """Those that a load may belong to: the scratch feeds, then `feeds`."""
+        return {feed.name: feed for feed in self.feed_file.scratch} | self.feeds
 
     def with_only(self, feed_name: str) -> "Stage":
-        """As a plan stores it, so that the plan's size and format depend on no other feed."""
-        return replace(self, feed_file=FeedFile(tuple(feed for feed in self.feed_file.feeds if feed.name == feed_name)))
+        """A copy with no other declared feed, which keeps a stored plan small."""
+        declared = (*self.feed_file.feeds, *self.feed_file.scratch)
+        return replace(self, feed_file=FeedFile(tuple(feed for feed in declared if feed.name == feed_name)))

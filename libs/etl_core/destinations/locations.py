@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 from urllib.parse import urlsplit
 
-from etl_core.config.feed import DEFAULT_FEED, DestinationName
+from etl_core.config.feed import DEFAULT_FEED, DestinationName, feed_names
 from etl_core.config.stage import Stage
 
 BIGLAKE_URI = "https://biglake.googleapis.com/iceberg/v1/restcatalog"
@@ -80,9 +80,7 @@ Location = ParquetLocation | BigQueryLocation | IcebergLocation
 def table_location(stage: Stage, destination: DestinationName, feed_name: str = DEFAULT_FEED) -> Location:
     match destination:
         case "parquet":
-            return ParquetLocation(
-                stage.processed_bucket, "output" if feed_name == DEFAULT_FEED else f"tables/{feed_name}"
-            )
+            return ParquetLocation(stage.processed_bucket, feed_names(feed_name).parquet_folder)
         case "bigquery":
             return BigQueryLocation(stage.project, stage.dataset, feed_name)
         case "iceberg":

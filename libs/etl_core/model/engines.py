@@ -36,10 +36,8 @@ def why_spark(stage: Stage, load: Load, progress: Progress | None = None) -> str
 
 def is_express_step(stage: Stage, task: Task, setbacks: Sequence[Setback]) -> bool:
     """No step runs a transform. One that outgrows a call's time or memory is given a batch the next time."""
-    feeds = stage.feeds.values() if task.kind in ("unload", "verify") else [task.feed]
+    feeds = stage.feeds.values() if task.kind == "unload" else [task.feed]
     is_wanted = bool(stage.express_url) and any(feed.engine == "auto" for feed in feeds)
-    if task.kind == "verify":
-        return is_wanted and not setbacks  # The lane may be what verify has found broken.
     return is_wanted and all(setback.cause != "needs_spark" for setback in setbacks)
 
 

@@ -7,8 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
 
-from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, table_id
-from etl_core.config.verify_feeds import VERIFY_FEEDS, VERIFY_STATE
+from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, feed_names, is_scratch, table_id
 from etl_core.formats import Since
 
 INPUT = "input/"
@@ -88,8 +87,8 @@ class Load:
         return table_id(self.feed, self.destination)
 
     @property
-    def is_verify(self) -> bool:
-        return self.feed in VERIFY_FEEDS
+    def is_scratch(self) -> bool:
+        return is_scratch(self.feed)
 
     @cached_property
     def id(self) -> str:
@@ -99,12 +98,12 @@ class Load:
     @property
     def staging(self) -> str:
         """The folder of the state bucket under which every attempt stages this load."""
-        root = rebuild_folder(self.rebuild) if self.rebuild else VERIFY_STATE if self.is_verify else ""
+        root = rebuild_folder(self.rebuild) if self.rebuild else ""
         return f"{root}{STAGING}{digest(self.file.name)}/{self.id}/"
 
     @property
     def rejects_prefix(self) -> str:
-        return f"rejects/{self.id}/" if self.feed == DEFAULT_FEED else f"rejects/{self.feed}/{self.id}/"
+        return f"{feed_names(self.feed).rejects_folder}{self.id}/"
 
 
 @dataclass(frozen=True)

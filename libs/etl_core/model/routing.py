@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from etl_core.config.feed import FEED_FILE, Feed
 from etl_core.config.globs import fixed_folder, fixed_start, matches
 from etl_core.config.stage import Stage
-from etl_core.config.verify_feeds import parse_verify_object
-from etl_core.model.loads import INPUT, is_input
 
 # Spark and Hadoop keep uncommitted attempts and their own logs in these.
 _WORK_FOLDER = re.compile(r"(?:^|/)(_temporary|_spark_metadata)/")
@@ -34,18 +32,16 @@ def route(stage: Stage, name: str) -> Feed | Ignored:
         return Ignored(name, "It stands for a folder, so neither input/*.json nor a feed takes it.", expected=True)
     if _UPLOAD_PARTS.search(name):
         return Ignored(name, "It is a part of an upload.", expected=True)
-    if parse_verify_object(name):
-        return Ignored(name, "It is a file of `lakedrop verify`.", expected=True)
     excluded = None
-    for feed in stage.feed_file.feeds:
+    for feed in stage.loading_feeds.values():
         if taking := _first_match(feed.files, name):
-            if is_leftover(name, taking):
+            if not feed.takes_hidden and is_leftover(name, taking):
                 return _leftover(name)
+            if feed.takes_hidden and _WORK_FOLDER.search(name):
+                continue
             if not (excluding := _first_match(feed.exclude, name)):
                 return feed
             excluded = excluded or f'The feed {feed.name} excludes "{excluding}", and no other feed takes it.'
-    if is_input(name) and not _WORK_FOLDER.search(name):
-        return stage.default_feed
     if any(is_leftover(name, files) for feed in stage.feed_file.feeds for files in feed.files):
         return _leftover(name)
     if silencing := _first_match(stage.feed_file.ignore, name):
@@ -61,7 +57,7 @@ def removed_feed_reason(feed_name: str) -> str:
 def watched_prefixes(stage: Stage) -> list[str]:
     """Every name that a feed takes starts with one of these, and none of them starts with another."""
     prefixes: list[str] = []
-    for prefix in sorted({INPUT, *(fixed_start(files) for feed in stage.feed_file.feeds for files in feed.files)}):
+    for prefix in sorted({fixed_start(files) for feed in stage.feeds.values() for files in feed.files}):
         if not (prefixes and prefix.startswith(prefixes[-1])):
             prefixes.append(prefix)
     return prefixes

@@ -1,4 +1,4 @@
-"""Work on tables that is not a load: a rebuild, an unload, a compaction or verify's clean-up. No I/O here."""
+"""Work on tables that is not a load: a rebuild, an unload or a compaction. No I/O here."""
 
 import uuid
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,9 @@ from etl_core.formats import Since
 from etl_core.model.history import Cause
 from etl_core.model.loads import Load
 
-TaskKind = Annotated[Literal["rebuild", "unload", "compact", "verify"], Since(2)]
+TaskKind = Annotated[Literal["rebuild", "unload", "compact"], Since(2)]
 # docs/architecture.md follows a rebuild from "survey" to "swap". The other kinds have one action, of their own name.
-Action = Literal["survey", "infer", "fill", "check", "swap", "discard", "unload", "compact", "verify", "end"]
+Action = Literal["survey", "infer", "fill", "check", "swap", "discard", "unload", "compact", "end"]
 
 # Until one of these steps has decided to swap, the live table is as it was.
 BEFORE_THE_SWAP = ("survey", "infer", "fill", "check")
@@ -47,7 +47,7 @@ class Task:
         return f"The {_NOUNS[self.kind]}" + f" of {self.feed.name}" * self.is_of_one_feed
 
 
-_NOUNS = {"rebuild": "rebuild", "unload": "unload", "compact": "compaction", "verify": "clean-up after verify"}
+_NOUNS = {"rebuild": "rebuild", "unload": "unload", "compact": "compaction"}
 
 
 @dataclass(frozen=True)

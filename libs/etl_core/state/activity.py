@@ -41,7 +41,7 @@ class Activity:
         """Returns the last entries that it did not have yet."""
         started = self._ledger.clock.now()
         # The queue comes first, so that a load which leaves it meanwhile is found in the index.
-        tickets = [ticket for ticket in self._ledger.queue if not ticket.load.is_verify]
+        tickets = [ticket for ticket in self._ledger.queue if not ticket.load.is_scratch]
         news = {}
         for entry in chain(self._unindexed(), self._index.unread(self._read_until), self._ended_in_queue(tickets)):
             if entry.load.id not in self.ended:

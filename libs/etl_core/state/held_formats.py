@@ -2,25 +2,21 @@
 
 import re
 
-from etl_core.config.verify_feeds import VERIFY_PREFIX
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import FORMAT
 from etl_core.state.queue import QUEUE
 
 _MARKS = "formats/"
 _HEAD = re.compile(r'\{"format":(\d{1,9})\b')
-# Quotes within a user's text are escaped, so only the document's own keys can match.
-_OF_VERIFY = re.compile(rf'"feed":"{VERIFY_PREFIX}|"kind":"verify"')
 
 
 def format_mark(name: str, text: str) -> str | None:
     """The empty object that must exist before this document is written, if any.
 
     A ticket needs none, since operators may write only tickets. It speaks for itself until its load is in the ledger.
-    Nor does a document of `lakedrop verify`, for which the run's request speaks: see verify_runs.py.
     """
     found = format_of(text)
-    if found <= FORMAT or name.startswith((QUEUE, f"feeds/{VERIFY_PREFIX}")) or _OF_VERIFY.search(text):
+    if found <= FORMAT or name.startswith(QUEUE):
         return None
     return f"{_MARKS}{found}"
 

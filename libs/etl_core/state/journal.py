@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from etl_core.config.verify_feeds import VERIFY_STATE, parse_verify_object
 from etl_core.model.history import Entry, History, Progress
 from etl_core.model.loads import Load, SourceFile, digest
 from etl_core.state.bucket import Bucket, Stored
@@ -45,7 +44,7 @@ class Replaced:
 
 
 def journal_folder(name: str, root: str = "") -> str:
-    return f"{VERIFY_STATE if parse_verify_object(name) else root}{JOURNALS}{digest(name)}/"
+    return f"{root}{JOURNALS}{digest(name)}/"
 
 
 def entry_name(name: str, position: int, root: str = "") -> str:

@@ -56,14 +56,8 @@ class Plan:
         """A plan's loads all go to one table: the one that their feed had when they were recorded."""
         if self.task:
             return self.task.task.feed
-        if not self.claims:
-            return self.stage.default_feed  # An ended plan of `lakedrop verify` is emptied in its slot.
         load = self.claims[0].ticket.load
         return replace(self.stage.loading_feeds[load.feed], destination=load.destination)
-
-    @property
-    def is_verify(self) -> bool:
-        return self.task.task.kind == "verify" if self.task else any(one.ticket.load.is_verify for one in self.claims)
 
 
 @dataclass(frozen=True)

@@ -70,8 +70,8 @@ def mostly_rescued(fits: Sequence[ColumnFit], columns: Columns, feed: Feed) -> I
         path = declared_path(chain, elements=options["type"] != "json")
         mend = (
             f"{json.dumps(path)}: {json.dumps(options if len(options) > 1 else options['type'])} in the schema_file"
-            if feed.is_default
-            else f"{toml_declaration(path, options)} under [feeds.{feed.name}.columns]"
+            if feed.names.section is None
+            else f"{toml_declaration(path, options)} under [{feed.names.section}.columns]"
         )
         yield (
             f"{MOSTLY_RESCUED}{declared_path(chain, elements=False)} ({rescued[keys]:,} of "

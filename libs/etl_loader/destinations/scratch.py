@@ -1,4 +1,4 @@
-"""Reads and drops the tables of `lakedrop verify`. Destination does neither, so no user's table can be dropped."""
+"""Reads and drops the tables of scratch feeds. Destination does neither, so no user's table can be dropped."""
 
 import io
 from collections.abc import Iterable
@@ -7,9 +7,8 @@ from typing import Any, assert_never
 
 import pyarrow.parquet as pq
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import Feed, is_scratch
 from etl_core.config.stage import Stage
-from etl_core.config.verify_feeds import VERIFY_FEEDS
 from etl_core.deadline import call_timeout
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
 from etl_core.gcp.clients import Google, unavailable_on_error
@@ -53,7 +52,7 @@ class ScratchTables:
                 assert_never(location)
 
     def _location(self, feed: Feed) -> Location:
-        assert feed.name in VERIFY_FEEDS, "only a built-in feed's table is scratch"
+        assert is_scratch(feed.name)
         return table_location(self.stage, feed.destination, feed.name)
 
     def _iceberg_rows(self, location: IcebergLocation) -> list[Row]:

@@ -27,8 +27,6 @@ def partition_column(columns: Columns, partition_by: str | None) -> str | None:
 
 def with_partitioning(schema: Schema, feed: Feed) -> Schema:
     """The schema of a table that is about to get rows. Raises BadFileError if it has others, partitioned otherwise."""
-    if feed.is_default:
-        return schema
     columns = schema.output if feed.transform else as_table_columns(schema.output, schema.input)
     wanted = Partitioning(feed.partition_by, partition_column(columns, feed.partition_by))
     if refusal := changed_partitioning(schema, feed):

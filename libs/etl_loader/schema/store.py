@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from etl_core.config.feed import DEFAULT_FEED, Feed
+from etl_core.config.feed import DEFAULT_FEED, Feed, feed_names
 from etl_core.errors import UnavailableError
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
@@ -20,7 +20,7 @@ _VERSION = re.compile(r".*/\d{8}-v\d+\.json")
 def schema_folder(feed_name: str, table_version: str = "") -> str:
     if table_version:
         return f"feeds/{feed_name}/versions/{table_version}/schema/"
-    return "schema/" if feed_name == DEFAULT_FEED else f"feeds/{feed_name}/schema/"
+    return feed_names(feed_name).schema_folder
 
 
 @dataclass(frozen=True)

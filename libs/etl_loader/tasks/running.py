@@ -9,7 +9,6 @@ from etl_loader.run import JobRun, error_summary
 from etl_loader.tasks.rebuilding import Rebuild
 from etl_loader.tasks.swapping import discard, swap
 from etl_loader.tasks.unloading import unload
-from etl_loader.tasks.verifying import read_and_drop
 
 
 def run_step(job: JobRun) -> None:
@@ -40,8 +39,6 @@ def _perform(job: JobRun, task: Task, step: Step) -> Step:
             discard(job, task)
         case "unload":
             return unload(job, task, step)
-        case "verify":
-            return step.then("end", outcome=read_and_drop(job, task))
         case "compact":
             return step.then("end", outcome=_compact(job, task))
     return step.then("end", outcome=step.outcome)

@@ -86,8 +86,8 @@ def _remove_tickets(ledger: Ledger, ended: Mapping[Ticket, Entry]) -> bool:
     """The ticket goes last: until a load is indexed and announced, it is what lets the next sweep find the load."""
     now = ledger.clock.now()
     due = {ticket: last for ticket, last in ended.items() if now - ticket.queued_at >= WRITE_INTERVAL}
-    # A rebuild's loads count only once it has swapped, and verify's never do.
-    silent = [ticket for ticket in due if ledger.root or ticket.load.is_verify]
+    # A rebuild's loads count only once it has swapped, and a scratch feed's never do.
+    silent = [ticket for ticket in due if ledger.root or ticket.load.is_scratch]
     ledger.state.each(ledger.queue.remove, silent)
     for ticket in silent:
         del due[ticket]

@@ -70,5 +70,4 @@ def _rebuild_claims(ledger: Ledger, stage: Stage, active: ActiveTask, plans: Col
 def stage_for_picking(stage: Stage, active: ActiveTask) -> Stage:
     """A rebuild goes on if a deploy removes its feed. Unless it is small, all of its files go to Spark."""
     feed, engine = active.task.feed, "auto" if is_small_rebuild(stage, active) else "spark"
-    feeds = () if feed.is_default else (Feed(feed.name, engine=engine),)
-    return replace(stage, feed_file=FeedFile(feeds), settings=replace(stage.settings, engine=engine, transform=None))
+    return replace(stage, feed_file=FeedFile((Feed(feed.name, engine=engine),)))

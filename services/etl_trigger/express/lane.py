@@ -100,9 +100,7 @@ class ExpressLane:
             return
         is_drained = False
         try:
-            # Verify's four loads are far below a table's limit.
-            is_paced = load.destination == "bigquery" and not load.is_verify
-            if is_paced and (interval := self._stage.settings.bigquery_interval_seconds):
+            if load.destination == "bigquery" and (interval := self._stage.settings.bigquery_interval_seconds):
                 self._serve_in_turn(request, Pace(self._ledger, load.table_id, interval))
             else:
                 is_drained = self._drain(request, waiting)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
-from etl_core.config.verify_feeds import parse_verify_object
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Entry
@@ -16,7 +15,6 @@ from etl_core.model.routing import Ignored, route
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
-from etl_core.state.verify_runs import is_open
 from etl_trigger.dispatch.dispatcher import Dispatcher
 from etl_trigger.express.lane import ExpressLane
 
@@ -43,11 +41,6 @@ class Intake:
         self._news = False
 
     def route(self, name: str) -> Feed | Ignored:
-        """Only here do verify's files get a feed. The sweep never finds them, so a lost event fails the run."""
-        if found := parse_verify_object(name):
-            feed, task_id = found
-            if is_open(self._ledger.tasks.requests(), task_id, self._ledger.clock.now()):
-                return feed
         return route(self._stage, name)
 
     def ignore(self, ignored: Ignored) -> None:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from etl_core.config.feed import DEFAULT_FEED
+from etl_core.config.feed import feed_names
 from etl_core.config.globs import fixed_folder
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import table_location
@@ -38,7 +38,7 @@ def run_id(load: Load) -> str:
 
 
 def job_name(stage: Stage, feed_name: str) -> str:
-    return f"{stage.prefix}-etl-load" + ("" if feed_name == DEFAULT_FEED else f"-{feed_name}")
+    return f"{stage.prefix}-{feed_names(feed_name).lineage_job}"
 
 
 def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, table_folder: str | None = None) -> Json:

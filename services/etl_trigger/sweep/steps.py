@@ -102,7 +102,7 @@ class Sweep:
         with _step(10, problems):
             self._remove_abandoned_staging(running)
 
-        tickets = list(islice((ticket for ticket in self._ledger.queue if not ticket.load.is_verify), _MOST_COUNTED))
+        tickets = list(islice((ticket for ticket in self._ledger.queue if not ticket.load.is_scratch), _MOST_COUNTED))
         queued = [ticket.load for ticket in tickets]
         with _step(5, problems):
             for fault in queue_faults(self._ledger, queued, self._stage.feeds):

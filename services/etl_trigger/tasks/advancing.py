@@ -11,9 +11,7 @@ from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_core.state.tasks import Requests
 from etl_core.state.unreadable import skipping_unreadable
-from etl_core.state.verify_runs import is_open
 from etl_trigger.tasks.ending import end_tasks
-from etl_trigger.tasks.verify_runs import withdraw_files
 
 
 @dataclass(frozen=True)
@@ -63,14 +61,12 @@ class Advance:
 
     def _not_admitted(self, before: TaskList, requests: Requests) -> Iterator[tuple[Task, Step]]:
         for task, _ in requests.tasks.values():
-            if not (before.find(task.id) or is_open(requests, task.id, self.ledger.clock.now())):
+            if not before.find(task.id):
                 with skipping_unreadable():
                     yield task, self.ledger.tasks.latest_step(task.id, Step.first(task))
 
     def _is_ready(self, active: ActiveTask, before: TaskList, others: Collection[ActiveTask]) -> bool:
         task, step = active.task, active.step
-        if task.kind == "verify":
-            return withdraw_files(self.ledger, self.plans)
         for load in step.waits_for:
             if not ((progress := self.ledger.of(load).progress(load)) and progress.ended):
                 return False
@@ -104,9 +100,6 @@ def _reason_to_stop(
     task: Task, step: Step, cancelled: bool, setbacks: list[Setback], stage: Stage
 ) -> TaskOutcome | None:
     """Never for an unload or a swap that has begun: that could leave the table at odds with the ledger."""
-    if step.action == "verify" and len(setbacks) >= stage.settings.max_attempts:
-        # Whatever the cause: its request holds up a rollback, which may be the remedy.
-        return TaskOutcome("failed", f"{task.title} was given up. {setbacks[-1].reason}")
     if step.action not in (*BEFORE_THE_SWAP, "compact"):
         return None
     if cancelled:

@@ -12,7 +12,6 @@ from etl_core.state.documents import encode
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import EndedTask, Endings
 from etl_core.state.tasks import Requests
-from etl_trigger.tasks.verify_runs import remove_traces
 
 _LEFTOVERS_AT_ONCE = 200
 _MOST_NAMED = 100
@@ -23,15 +22,9 @@ def end_tasks(ledger: Ledger, ended: Iterable[tuple[Task, Step]], requests: Requ
     tasks, now = ledger.tasks, ledger.clock.now()
     for task, step in ended:
         assert step.outcome, "the last step has the outcome"
-        if task.kind != "verify":
-            _announce(ledger, task, step.outcome)
-        elif not remove_traces(ledger):
-            continue
+        _announce(ledger, task, step.outcome)
         tasks.record_outcome(task.id, step.outcome)
         tasks.remove_request(task.id)
-        if task.kind == "verify":
-            # Not left to a later sweep, which a local stage may never have before release dea7f54 opens it.
-            tasks.remove_cancellation(task.id)
     for task_id, written_at in requests.cancelled.items():
         if task_id not in requests.tasks and now - written_at >= WRITE_INTERVAL and tasks.outcome(task_id):
             tasks.remove_cancellation(task_id)

@@ -129,7 +129,7 @@ class SnapshotReader:
     def _read_tasks(self, ledger: Ledger) -> None:
         """A task's request is deleted when it ends, so only those that were seen before then are known."""
         unended = {task.id: task for task, report in self._tasks.values() if not report.ended}
-        unended |= {task.id: task for task, _ in ledger.tasks.requests().tasks.values() if task.kind != "verify"}
+        unended |= {task.id: task for task, _ in ledger.tasks.requests().tasks.values()}
         self._tasks |= {task.id: (task, task_report(ledger, task)) for task in unended.values()}
         ended = [task.id for task, report in self._tasks.values() if report.ended]
         for task_id in ended[:-_ENDED_TASKS_KEPT]:

@@ -122,7 +122,7 @@ def all_histories(ledger: Ledger, name: str | None = None) -> Iterator[tuple[str
     # The queue comes first, so that a load which leaves it meanwhile is found in its journal.
     waiting: dict[str, list[Load]] = {}
     for ticket in ledger.queue:
-        if name in (None, ticket.load.file.name) and not ticket.load.is_verify:
+        if name in (None, ticket.load.file.name) and not ticket.load.is_scratch:
             waiting.setdefault(ticket.load.file.name, []).append(ticket.load)
     for history in ledger.histories() if name is None else [ledger.history(name)]:
         if history.entries:

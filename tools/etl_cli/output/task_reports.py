@@ -15,7 +15,6 @@ _DOING = {
     "swap": "is swapping the tables, while the feed's new files wait",
     "discard": "is deleting its unfinished table",
     "unload": "is removing rows",
-    "verify": "is dropping its tables",
     "compact": "is rewriting small files",
 }
 

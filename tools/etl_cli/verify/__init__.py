@@ -1,1 +1,0 @@
-"""`lakedrop verify`: the files that it lands, what it expects of them, and the remedies."""
