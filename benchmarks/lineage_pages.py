@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from sqlalchemy import text
 
 from benchmarks.lineage import OUTPUT, Row, open_workspace, time_ratio
+from etl_lineage.queries.graph import Position
 from etl_lineage.queries.paging import write_token
-from etl_lineage.queries.walk import Position
 from tests.lineage.events import event
 from tests.lineage.postgres_server import postgres_server
 from tests.lineage.workspace import Workspace

@@ -5,7 +5,7 @@ import json
 from google import pubsub_v1
 from google.auth.credentials import AnonymousCredentials
 
-from etl_local.google.pubsub.topics import own_subscription
+from etl_local.google.pubsub import own_subscription
 
 
 def pubsub_client(cloud, kind):

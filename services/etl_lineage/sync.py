@@ -14,14 +14,14 @@ from etl_core.model.loads import digest
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.config import CatalogTable
 from etl_lineage.catalogs.connectors import config_of, description, find_connector
+from etl_lineage.catalogs.data_lineage import search_google
 from etl_lineage.catalogs.names import uri_key
 from etl_lineage.catalogs.resolution import Node
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import Provider, providers_of
 from etl_lineage.db.tables import catalog_names, catalog_tables, connectors, providers
 from etl_lineage.errors import CatalogError, ConflictError, NotFoundError
-from etl_lineage.google_import.links import search_google
-from etl_lineage.google_import.providers import store_google_events
+from etl_lineage.google_import import store_google_events
 from etl_lineage.ingest.datasets import rejoin_namesakes, resolve_again
 from etl_lineage.ingest.deletion import expire_runs
 from etl_lineage.ingest.store import apply_backlog

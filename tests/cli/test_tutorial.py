@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from etl_cli.main import app
 from etl_cli.options import UsageError
 from etl_core.clock import Clock
-from etl_local.stage.destinations.iceberg_files import current_files
+from etl_local.stage.tables import current_files
 from tests.cli.test_local_stage import start
 from tests.programs import ROOT
 from tests.stages import COMMAND, lakedrop, wait_until

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from google.cloud.bigquery import SchemaField, Table
 
-from etl_lineage.google_import.names import openlineage_name, qualified_names
+from etl_lineage.catalogs.data_lineage import openlineage_name, qualified_names
 from etl_lineage.security.network import Network
 from etl_local.google.cloud import LocalCloud
 from tests.lineage.events import event

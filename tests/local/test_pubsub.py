@@ -3,8 +3,7 @@
 import pytest
 from google.api_core.exceptions import BadRequest, Conflict, NotFound
 
-from etl_local.google.pubsub.filters import passes
-from etl_local.google.pubsub.topics import own_subscription
+from etl_local.google.pubsub import own_subscription, passes
 from etl_local.server.json_api import ApiError
 from tests.subscriber import pubsub_client
 

@@ -110,8 +110,8 @@ def test_a_new_image_restarts_the_trigger_as_that_release_and_so_does_a_crash(cl
 
 
 def test_a_trigger_that_cannot_start_is_reported(cloud, monkeypatch):
-    monkeypatch.setattr("etl_local.google.cloud_run.instance._EARLY_EXITS", 1)
-    monkeypatch.setattr("etl_local.google.cloud_run.instance._EARLY_SECONDS", 3600)
+    monkeypatch.setattr("etl_local.google.cloud_run._EARLY_EXITS", 1)
+    monkeypatch.setattr("etl_local.google.cloud_run._EARLY_SECONDS", 3600)
     with LocalStage(cloud, STAGE, environment={"SPARK_EXECUTORS": "many"}) as stage:
         with pytest.raises(LakedropError, match="does not start"):
             stage.sweep()

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from etl_local.google.cloud_run.instance import Trigger
+from etl_local.google.cloud_run import Trigger
 from etl_trigger.runners.batch_request import batch_request
 from tests.stages import Installed, Stepped, event_headers, wait_until
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from werkzeug.exceptions import HTTPException
 from werkzeug.middleware.proxy_fix import ProxyFix
 
-from etl_lineage.api.access import admit, needs
+from etl_lineage.api.guards import admit, needs
 from etl_lineage.api.receiver import receiver_routes
 from etl_lineage.api.routes import api_routes
 from etl_lineage.bootstrap import Service

@@ -7,13 +7,12 @@ from flask import Blueprint, g, request
 from pydantic import ConfigDict
 
 from etl_core.surrogates import escape_surrogates
-from etl_lineage.api.access import needs
-from etl_lineage.api.body import MIB, read_body
+from etl_lineage.api.guards import MIB, needs, read_body
 from etl_lineage.db.database import Database
 from etl_lineage.errors import InvalidError, TooLargeError
 from etl_lineage.ingest.events import parse_json
 from etl_lineage.ingest.store import receive
-from etl_lineage.providers.registry import implied_provider, note_problem
+from etl_lineage.providers import implied_provider, note_problem
 from etl_lineage.validation import Key, Request, Text, checked
 
 # Google Data Lineage takes 5 MB, so whatever it would accept fits.

@@ -6,13 +6,12 @@ from typing import Any, TypeVar
 from flask import Blueprint, g, request
 from sqlalchemy import Connection
 
-from etl_lineage.api.access import needs
-from etl_lineage.api.body import MIB, read_body
+from etl_lineage.api.guards import MIB, needs, read_body
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.connectors import ConnectorRequest, save_connector
 from etl_lineage.ingest.deletion import delete_run
 from etl_lineage.ingest.events import parse_json
-from etl_lineage.providers.registry import ProviderRequest, delete_provider, describe_provider, save_provider
+from etl_lineage.providers import ProviderRequest, delete_provider, describe_provider, save_provider
 from etl_lineage.queries.datasets import (
     CoverageQuery,
     FilesQuery,

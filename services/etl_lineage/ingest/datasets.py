@@ -18,9 +18,8 @@ from etl_lineage.db.provider_row import Provider, lock_provider, providers_of
 from etl_lineage.db.statements import PendingRows, rows_where
 from etl_lineage.db.tables import datasets, edges
 from etl_lineage.errors import NotFoundError
-from etl_lineage.ingest.events import Dataset
-from etl_lineage.ingest.facets import NamespacedName
-from etl_lineage.ingest.links import ENDS, DatasetRow, delete_unsupported, put_edges
+from etl_lineage.ingest.edges import ENDS, DatasetRow, delete_unsupported, put_edges
+from etl_lineage.ingest.events import Dataset, NamespacedName
 
 # Events wait for the lock meanwhile, and Spark's listener gives up after five seconds.
 _RESOLVED_AT_ONCE = 200

@@ -12,8 +12,8 @@ from etl_lineage.db.statements import delete_where, in_parts, rows_where
 from etl_lineage.db.tables import datasets, edges, events, mentions, replacements, steps
 from etl_lineage.errors import NotFoundError
 from etl_lineage.ingest.datasets import rejoin_namesakes
-from etl_lineage.ingest.links import delete_edges
-from etl_lineage.ingest.step_rows import step_id
+from etl_lineage.ingest.edges import delete_edges
+from etl_lineage.ingest.steps import step_id
 from etl_lineage.ingest.store import apply_backlog
 
 # The provider's events wait for its lock meanwhile.

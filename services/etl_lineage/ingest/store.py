@@ -1,22 +1,38 @@
-"""Storing an event and applying it to the graph in one transaction, and applying stored events again."""
+"""Stores an event and applies it to the graph in one transaction, and applies stored events again."""
 
 import hashlib
 import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import chain
 from math import inf
+from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, exists, false, select, update
 
 from etl_core.model.loads import digest
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import Origin, Provider, lock_provider
-from etl_lineage.db.statements import PendingRows, in_parts
+from etl_lineage.db.statements import PendingRows, in_parts, rows_where
 from etl_lineage.db.tables import datasets, edges, events, links, mentions, providers, replacements, steps
 from etl_lineage.errors import InvalidError, NotFoundError, TooLargeError
-from etl_lineage.ingest.applying import apply_event
-from etl_lineage.ingest.datasets import rejoin_namesakes, resolve_again
-from etl_lineage.ingest.events import parse_event
+from etl_lineage.ingest.datasets import dataset_id, read_datasets, record_datasets, rejoin_namesakes, resolve_again
+from etl_lineage.ingest.edges import ENDS, EdgeRow, Pair, column_mappings, delete_edges, put_edges, stated_pairs
+from etl_lineage.ingest.events import Event, Job, NamespacedName, parse_event
+from etl_lineage.ingest.steps import (
+    MAX_EDGES_IN_A_STEP,
+    TOO_MANY_EDGES,
+    Step,
+    application_of,
+    merge,
+    outputs_of,
+    step_id,
+    step_of,
+    step_row,
+    steps_by_id,
+)
 
 _APPLIED_AT_ONCE = 50
 _IS_WAITING = events.c.applied == false()
@@ -93,3 +109,109 @@ def apply_backlogs(database: Database, seconds: float) -> None:
             resolve_again(database, row.workspace_id, row.key, until=until)
     for workspace_id in {row.workspace_id for row in rows}:
         rejoin_namesakes(database, workspace_id, until=until)
+
+
+class Applied(NamedTuple):
+    # Empty for a dataset event.
+    step_id: str
+    # For `rejoin_namesakes`, after the commit.
+    namesake_ids: list[str]
+
+
+def apply_event(changes: PendingRows, provider: Provider, stray_hint: str, event: Event) -> Applied:
+    def key(named: NamespacedName) -> str:
+        return dataset_id(provider, stray_hint, named)
+
+    described = [*outputs_of(event), *([event.dataset] if event.dataset and event.dataset.name else [])]
+    mappings = column_mappings(described, event.job) if provider.column_lineage else {}
+    stated = stated_pairs(event.job) if event.job else None
+    named = [*event.inputs, *described, *chain(*mappings), *chain(*stated or ())]
+    ends, namesake_ids = record_datasets(changes, provider, stray_hint, named)
+    new_edges = [_edge(provider, key(source), key(target), columns=c) for (source, target), c in mappings.items()]
+    subjects, own_id = {*map(key, named), *(edge["id"] for edge in new_edges)}, ""
+    if event.job:
+        step = _step_with_datasets(event, event.job, stated, key)
+        own_id = _own_id(provider, step)
+        seen = _record_step(changes, provider, own_id, step)
+        ends |= read_datasets(changes.connection, {edge[end] for edge in seen for end in ENDS} - set(ends))
+        new_edges += [e for e in seen if ends[e["input_id"]]["stray_hint"] == ends[e["output_id"]]["stray_hint"]]
+    put_edges(changes, provider, new_edges, ends)
+    own = {"provider_id": provider.id}
+    mentioned = [
+        own | {"id": digest(own_id, subject), "step_id": own_id, "subject_id": subject} for subject in subjects
+    ]
+    changes.put(mentions, mentioned, replace=False)
+    if event.run:
+        by = own | {"by_run_id": str(event.run.run_id)}
+        changes.put(
+            replacements, [by | {"id": step_id(provider.id, run.lower())} for run in event.run.facets.load.replaces]
+        )
+    return Applied(own_id, namesake_ids)
+
+
+def _step_with_datasets(event: Event, job: Job, stated: set[Pair] | None, key: Callable[[NamespacedName], str]) -> Step:
+    read = {key(dataset): dataset.input_facets.input_statistics.row_count for dataset in event.inputs}
+    written = {key(dataset): dataset.output_facets.output_statistics.row_count for dataset in outputs_of(event)}
+    pairs = frozenset((key(source), key(target)) for source, target in stated or ())
+    return replace(
+        step_of(event, job),
+        inputs=frozenset(read) | {source for source, _ in pairs},
+        outputs=frozenset(written) | {target for _, target in pairs},
+        stated=None if stated is None else pairs,
+        rows_read={dataset: rows for dataset, rows in read.items() if rows is not None},
+        rows_written={dataset: rows for dataset, rows in written.items() if rows is not None},
+    )
+
+
+def _own_id(provider: Provider, step: Step) -> str:
+    if step.job.run_id:
+        return step_id(provider.id, step.job.run_id)
+    # Two versions of a job must not pair the inputs of one with the outputs of the other.
+    return digest(provider.id, step.job, sorted(step.inputs), sorted(step.outputs))
+
+
+def _record_step(changes: PendingRows, provider: Provider, own_id: str, seen: Step) -> list[EdgeRow]:
+    """Returns the edges that are new, or whose time has moved."""
+    connection = changes.connection
+    wanted = [own_id, step_id(provider.id, seen.application.run_id)] if seen.application else [own_id]
+    stored = steps_by_id(rows_where(connection, steps.c.id, wanted))
+    old = stored.get(own_id)
+    step = merge(old, seen)
+    if step.pair_count > MAX_EDGES_IN_A_STEP:
+        raise TooLargeError(TOO_MANY_EDGES)
+    merged = {own_id: step}
+    if step.application:
+        application_id = step_id(provider.id, step.application.run_id)
+        if application_id not in wanted:
+            stored |= steps_by_id(rows_where(connection, steps.c.id, [application_id]))
+        merged[application_id] = merge(stored.get(application_id), application_of(step, step.application))
+    changes.put(steps, (step_row(provider, key, new) for key, new in merged.items()))
+
+    pairs, old_pairs = set(step.pairs), set(old.pairs if old else ())
+    if guessed := old_pairs - pairs:
+        drawn = rows_where(connection, edges.c.step_id, [own_id])
+        delete_edges(connection, [edge for edge in drawn if (edge.input_id, edge.output_id) in guessed])
+    if old and old.started_at == step.started_at:
+        pairs -= old_pairs
+    return [_edge(provider, source, target, own_id, step.started_at) for source, target in pairs]
+
+
+def _edge(
+    provider: Provider,
+    input_id: str,
+    output_id: str,
+    step: str | None = None,
+    seen_at: datetime | None = None,
+    *,
+    columns: Iterable[tuple[str, str, str]] = (),
+) -> EdgeRow:
+    mapping = sorted(columns)
+    return {
+        "id": digest(input_id, output_id, step, mapping),
+        "provider_id": provider.id,
+        "input_id": input_id,
+        "output_id": output_id,
+        "step_id": step,
+        "seen_at": seen_at,
+        "columns": mapping,
+    }

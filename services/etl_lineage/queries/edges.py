@@ -11,8 +11,7 @@ from etl_lineage.db.provider_row import Provider, providers_of
 from etl_lineage.db.statements import rows_where
 from etl_lineage.db.tables import ORDER_LENGTH, datasets, edges, links, steps
 from etl_lineage.ingest.datasets import read_datasets
-from etl_lineage.ingest.run_steps import Step
-from etl_lineage.ingest.step_rows import SHORT_SUMMARY, step_id, steps_by_id
+from etl_lineage.ingest.steps import SHORT_SUMMARY, Step, step_id, steps_by_id
 from etl_lineage.queries.paging import Query, merged_page_of, page_of
 from etl_lineage.queries.runs import job_of, parent_of, replaced_by
 from etl_lineage.validation import Uri

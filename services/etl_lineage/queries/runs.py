@@ -12,9 +12,8 @@ from etl_lineage.db.provider_row import providers_of
 from etl_lineage.db.statements import rows_where
 from etl_lineage.db.tables import datasets, mentions, replacements, steps
 from etl_lineage.ingest.datasets import read_datasets
-from etl_lineage.ingest.links import DatasetRow
-from etl_lineage.ingest.run_steps import JobReference, State, Step
-from etl_lineage.ingest.step_rows import MAX_LISTED, SHORT_SUMMARY, job_key, step_from, step_id
+from etl_lineage.ingest.edges import DatasetRow
+from etl_lineage.ingest.steps import MAX_LISTED, SHORT_SUMMARY, JobReference, State, Step, job_key, step_from, step_id
 from etl_lineage.queries.paging import Query, page_of
 from etl_lineage.validation import Key, Label, Name, Time, Uri
 

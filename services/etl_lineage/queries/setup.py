@@ -6,7 +6,7 @@ from sqlalchemy import Connection, select
 
 from etl_lineage.catalogs.connectors import description
 from etl_lineage.db.tables import connectors, providers
-from etl_lineage.providers import registry
+from etl_lineage.providers import description as provider_description
 from etl_lineage.queries.paging import Query, page_of
 
 
@@ -19,4 +19,4 @@ def read_connectors(connection: Connection, query: Query) -> dict[str, Any]:
 def read_providers(connection: Connection, query: Query, base_url: str) -> dict[str, Any]:
     own = select(providers).where(providers.c.workspace_id == query.workspace_id)
     rows, token = page_of(connection, query, own, [providers.c.key])
-    return {"providers": [registry.description(connection, row, base_url) for row in rows], "next_page_token": token}
+    return {"providers": [provider_description(connection, row, base_url) for row in rows], "next_page_token": token}

@@ -17,7 +17,7 @@ from etl_loader.destinations.opening import Clients, google_clients, open_destin
 from etl_loader.schema.columns import Column, bigquery_fields
 from etl_local.server.duckdb_sandbox import open_duckdb
 from etl_local.stage.deployment import local_stage, provision
-from etl_local.stage.destinations.rows import rows_query
+from etl_local.stage.tables import rows_query
 from tests.simulation.calm_world import CalmWorld
 from tests.simulation.iceberg import MemoryIceberg
 from tests.simulation.services import UNLOADABLE, MemoryBucket, MemoryDataset

@@ -30,7 +30,7 @@ def dev(sets: Sets = None, source: Source = None, folder: Dir = None) -> None:
     from etl_cli.console.server import serving
     from etl_cli.console.stages import running_stage
     from etl_cli.targets.local import RunningTarget
-    from etl_local.google.pubsub.topics import own_subscription
+    from etl_local.google.pubsub import own_subscription
 
     choice = choose_stage(folder, None, sets, source)
     with suppress(KeyboardInterrupt), open_target(choice, "serve") as target:

@@ -55,8 +55,8 @@ def query(
 
 def print_preview(folder: Path, stage: Stage, feed: Feed, load_id: str | None) -> None:
     """The first rows of one load, read back from the output, in as many of its own columns as fit the screen."""
-    from etl_local.stage.destinations.rows import is_elsewhere
     from etl_local.stage.query import connect
+    from etl_local.stage.tables import is_elsewhere
 
     location = table_location(stage, feed.destination, feed.name)
     if is_elsewhere(location):

@@ -11,17 +11,15 @@ from etl_core.errors import LakedropError
 from etl_core.gcp.clients import Google
 from etl_local.google.administration import Deployment
 from etl_local.google.biglake.catalog import IcebergCatalog
-from etl_local.google.bigquery.access import Access
 from etl_local.google.bigquery.jobs import Jobs
 from etl_local.google.bigquery.queries import view_fields
-from etl_local.google.bigquery.tables import Tables
+from etl_local.google.bigquery.tables import Access, Tables
 from etl_local.google.data_lineage import DataLineage
+from etl_local.google.dataproc.api import Dataproc
 from etl_local.google.dataproc.batches import Batches
-from etl_local.google.dataproc.routes import Dataproc
-from etl_local.google.pubsub.topics import PubSub
+from etl_local.google.pubsub import PubSub
+from etl_local.google.storage.api import Reads, Writes
 from etl_local.google.storage.objects import Objects
-from etl_local.google.storage.reads import Reads
-from etl_local.google.storage.writes import Writes
 from etl_local.server.database import Records
 from etl_local.server.disk import Disk
 from etl_local.server.faults import Faults

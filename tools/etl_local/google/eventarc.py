@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import Self
 from urllib.parse import quote
 
-from etl_local.google.cloud_run.instance import Trigger
+from etl_local.google.cloud_run import Trigger
 from etl_local.google.storage.objects import Objects
 from etl_local.server.faults import Faults
 from etl_local.server.json_api import Json

@@ -6,7 +6,7 @@ from contextlib import suppress
 from http.client import HTTPException
 from typing import Self
 
-from etl_local.google.cloud_run.instance import Trigger
+from etl_local.google.cloud_run import Trigger
 from etl_local.server.faults import Faults
 
 _EVERY_SECONDS = 2

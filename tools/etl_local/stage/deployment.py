@@ -14,9 +14,9 @@ from etl_core.config.stage import Stage
 from etl_core.destinations.locations import own_warehouse
 from etl_core.errors import LakedropError
 from etl_local.google.cloud import LocalCloud
-from etl_local.google.cloud_run.instance import Express, Trigger
+from etl_local.google.cloud_run import Express, Trigger
 from etl_local.google.dataproc.launch import find_java
-from etl_local.google.dataproc.validation import load_types
+from etl_local.google.dataproc.limits import load_types
 from etl_local.google.eventarc import Eventarc
 from etl_local.google.scheduler import Scheduler
 from etl_local.google.storage.watcher import Watcher

@@ -6,26 +6,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, assert_never
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from etl_core.config.feed import DESTINATION_NAMES, DestinationName
 from etl_core.config.globs import fixed_folder
 from etl_core.config.stage import Stage
-from etl_core.destinations.locations import table_location
+from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
 from etl_core.gcp.clients import Google
+from etl_core.gcp.iceberg import catalog_url
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.connectors import ConnectorRequest, save_connector
 from etl_lineage.ingest.store import receive
-from etl_lineage.providers.registry import ProviderRequest, describe_provider, save_provider
+from etl_lineage.providers import ProviderRequest, describe_provider, save_provider
 from etl_lineage.queries.edges import read_edges
 from etl_lineage.queries.paging import Query
 from etl_lineage.queries.runs import RunsQuery, read_runs
 from etl_lineage.security.tokens import create_token, revoke_token
 from etl_lineage.sync import sync_connector
 from etl_lineage.validation import checked
-from etl_local.stage.destinations.connectors import lineage_connector
 
 WORKSPACE = "local"
 # The start of the keys of the providers that `copy_run` fills.
@@ -150,3 +150,22 @@ def _destination(event: dict[str, Any]) -> DestinationName:
         if "symlinks" in output.get("facets", {}):
             return "iceberg"
     return "parquet"
+
+
+def lineage_connector(google: Google, stage: Stage, location: Location) -> tuple[str, dict[str, object]]:
+    """The connector's kind, and the configuration that finds this table and those of the other feeds there."""
+    in_google = {"project": stage.project, "lineage_locations": [stage.region]}
+    match location:
+        case ParquetLocation():
+            tables = [
+                table_location(stage, "parquet", name)
+                for name, feed in stage.feeds.items()
+                if feed.destination == "parquet"
+            ]
+            folders = {table.folder for table in (location, *tables) if isinstance(table, ParquetLocation)}
+            return "gcs", {"bucket": location.bucket, "datasets": sorted(folders), **in_google}
+        case BigQueryLocation():
+            return "bigquery", {"datasets": [location.dataset], **in_google}
+        case IcebergLocation():
+            return "iceberg_rest", {"uri": catalog_url(google, location), "warehouse": location.warehouse, **in_google}
+    assert_never(location)

@@ -1,16 +1,23 @@
-"""SQL over what a local stage has loaded. It reads the folder alone, so the stage may be up or down."""
+"""SQL over what a local stage has loaded. It reads only the stage's folder, so the stage need not be running."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from etl_core.config.feed import DEFAULT_FEED
+from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import table_location
 from etl_core.errors import LakedropError
+from etl_core.model.tasks import TaskList
+from etl_core.state.documents import decode
+from etl_core.state.tasks import TASK_LIST
+from etl_loader.keys.fields import KeyFields
+from etl_loader.keys.view import DUCKDB, current_rows, view_name
+from etl_loader.schema.columns import Schema
+from etl_loader.schema.store import schema_folder
 from etl_local.server.duckdb_sandbox import identifier, open_duckdb
 from etl_local.server.folder import bucket_folder, check_format
-from etl_local.stage.current_views import create_current_view
-from etl_local.stage.destinations.rows import is_elsewhere, rows_query
+from etl_local.stage.tables import is_elsewhere, rows_query
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -41,5 +48,30 @@ def connect(folder: Path, stage: Stage) -> "DuckDBPyConnection":
     for name, rows in queries.items():
         connection.execute(f"CREATE VIEW {identifier(name)} AS {rows}")
         if stage.feeds[name].key:
-            create_current_view(connection, stage.feeds[name], bucket_folder(place, stage.state_bucket))
+            _create_current_view(connection, stage.feeds[name], bucket_folder(place, stage.state_bucket))
     return connection
+
+
+def _create_current_view(connection: "DuckDBPyConnection", feed: Feed, state_folder: Path) -> None:
+    """Adds the view `<feed>_current` to a connection that has the feed's table."""
+    # Names count down, so the first is the newest.
+    newest = min((state_folder / schema_folder(feed.name, _table_version(feed, state_folder))).glob("*-v*.json"))
+    schema = decode(Schema, newest.read_text(encoding="utf-8"), str(newest))
+    table = connection.sql(f"FROM {identifier(feed.name)}")
+    present = set(_paths(zip(table.columns, table.types, strict=True)))
+    query = current_rows(feed.name, KeyFields.of(feed), schema, present, DUCKDB)
+    connection.execute(f"CREATE VIEW {identifier(view_name(feed.name))} AS {query}")
+
+
+def _table_version(feed: Feed, state_folder: Path) -> str:
+    """Each rebuild starts a schema of its own."""
+    path = state_folder / TASK_LIST
+    tasks = decode(TaskList, path.read_text(encoding="utf-8"), str(path)) if path.exists() else TaskList()
+    return tasks.versions.get(feed.table_id, "")
+
+
+def _paths(columns: Iterable[tuple[str, Any]], prefix: str = "") -> Iterator[str]:
+    for name, kind in columns:
+        yield prefix + name
+        if kind.id == "struct":
+            yield from _paths(kind.children, f"{prefix}{name}.")

@@ -4,8 +4,7 @@ import re
 import uuid
 from pathlib import Path
 
-from etl_local.google.bigquery.copying import copy
-from etl_local.google.bigquery.loading import load
+from etl_local.google.bigquery.load_jobs import copy, load
 from etl_local.google.bigquery.queries import Dropped, Rows, query, table_rows
 from etl_local.google.bigquery.tables import PROJECTS, TABLE, Table, Tables, milliseconds
 from etl_local.google.storage.objects import Objects

@@ -1,4 +1,4 @@
-"""Query jobs: one DELETE, DROP TABLE or SELECT, in what GoogleSQL and DuckDB's SQL have in common."""
+"""Query jobs: one DELETE, DROP TABLE or SELECT, in the SQL that BigQuery and DuckDB have in common."""
 
 import base64
 import json
@@ -11,11 +11,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from etl_local.google.bigquery.schema import Fields, from_arrow
-from etl_local.google.bigquery.sql import FILE_COLUMN, SCALAR_TYPES, select_rows
+from etl_local.google.bigquery.schema import Fields, from_arrow, walk
 from etl_local.google.bigquery.tables import Table, Tables
 from etl_local.server.disk import is_no_room
-from etl_local.server.duckdb_sandbox import identifier, literal, open_duckdb
+from etl_local.server.duckdb_sandbox import file_list, identifier, literal, open_duckdb
 from etl_local.server.json_api import ApiError, Json
 
 _DELETE = re.compile(
@@ -27,7 +26,20 @@ _TOKEN = re.compile(
     r"|\bIN\s+UNNEST\s*\(\s*@(?P<array>\w+)\s*\)|@(?P<scalar>\w+)",
     re.IGNORECASE,
 )
-_PARAMETER_TYPES = SCALAR_TYPES | {"INT64": "BIGINT", "FLOAT64": "DOUBLE", "BOOL": "BOOLEAN"}
+# No column of a table can have this name.
+_FILE_COLUMN = "_FILE_NAME"
+
+_SCALAR_TYPES = {
+    "STRING": "VARCHAR",
+    "BYTES": "BLOB",
+    "INTEGER": "BIGINT",
+    "FLOAT": "DOUBLE",
+    "BOOLEAN": "BOOLEAN",
+    "TIMESTAMP": "TIMESTAMPTZ",
+    "DATE": "DATE",
+    "NUMERIC": "DECIMAL(38, 9)",
+}
+_PARAMETER_TYPES = _SCALAR_TYPES | {"INT64": "BIGINT", "FLOAT64": "DOUBLE", "BOOL": "BOOLEAN"}
 
 
 @dataclass(frozen=True)
@@ -117,7 +129,7 @@ def _parameter(kind: Json, value: Json) -> str:
 def _delete(connection: Any, table: Table, where: str, folder: Path) -> tuple[Table, int]:
     """`where` is all that follows the table's name: its alias, if it has one, and the condition."""
     rows = select_rows(table, folder, with_file=True)
-    hits = connection.execute(f"SELECT {FILE_COLUMN}, count(*) FROM ({rows}) {where} GROUP BY 1").fetchall()
+    hits = connection.execute(f"SELECT {_FILE_COLUMN}, count(*) FROM ({rows}) {where} GROUP BY 1").fetchall()
     files = dict(table.files)
     for path, count in hits:
         name = Path(path).name
@@ -156,3 +168,50 @@ def _cell(field: Json, value: Any) -> Any:
         case "BOOLEAN":
             return str(value).lower()
     return str(value)
+
+
+def select_rows(table: Table, folder: Path, *, with_file: bool = False) -> str:
+    """A DuckDB query for the table's rows. Its files' columns are matched by name and cast to the table's types."""
+    types = {identifier(field["name"]): _type(field, field["name"].lower(), table) for field in table.fields}
+    rows = "SELECT " + ", ".join(f"NULL::{kind} AS {name}" for name, kind in types.items())
+    rows += f", '' AS {_FILE_COLUMN} WHERE false"
+    if table.files:
+        files = file_list(folder / name for name in table.files)
+        options = f"union_by_name = true, hive_partitioning = false, filename = {literal(_FILE_COLUMN)}"
+        rows += f" UNION ALL BY NAME SELECT * FROM read_parquet({files}, {options})"
+    typed = ", ".join(f"{name}::{kind} AS {name}" for name, kind in types.items())
+    columns = [f"{_filled(field, name, 0)} AS {name}" for field, name in zip(table.fields, types, strict=True)]
+    return (
+        f"SELECT {', '.join(columns + [_FILE_COLUMN] * with_file)} FROM (SELECT {typed}, {_FILE_COLUMN} FROM ({rows}))"
+    )
+
+
+def _type(field: Json, path: str, table: Table) -> str:
+    if field["type"] == "RECORD":
+        members = (
+            f"{identifier(one['name'])} {_type(one, path + '.' + one['name'].lower(), table)}"
+            for one in field["fields"]
+        )
+        kind = f"STRUCT({', '.join(members)})"
+    elif field["type"] == "BIGNUMERIC":
+        kind = f"DECIMAL(38, {table.scales.get(path, 0)})"
+    else:
+        kind = _SCALAR_TYPES[field["type"]]
+    return f"{kind}[]" if field["mode"] == "REPEATED" else kind
+
+
+def _filled(field: Json, value: str, depth: int) -> str:
+    """BigQuery has no null array: it reads back empty."""
+    holds_arrays = any(one["mode"] == "REPEATED" for _, one in walk(field.get("fields", [])))
+    if field["mode"] == "REPEATED":
+        if holds_arrays:
+            item = f"_FILE_item{depth}"
+            value = f"list_transform({value}, lambda {item}: {_filled(field | {'mode': 'NULLABLE'}, item, depth + 1)})"
+        return f"coalesce({value}, [])"
+    if not holds_arrays:
+        return value
+    members = (
+        f"{identifier(one['name'])} := " + _filled(one, f"struct_extract({value}, {literal(one['name'])})", depth)
+        for one in field["fields"]
+    )
+    return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({', '.join(members)}) END"

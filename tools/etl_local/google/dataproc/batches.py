@@ -4,9 +4,8 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from etl_local.google.dataproc.execution import Run, output_uri, remove_abandoned_work, staging_bucket
-from etl_local.google.dataproc.quotas import shortfall
-from etl_local.google.dataproc.validation import FINAL
+from etl_local.google.dataproc.launch import Run, output_uri, remove_abandoned_work, staging_bucket
+from etl_local.google.dataproc.limits import FINAL, shortfall
 from etl_local.google.storage.objects import Objects
 from etl_local.server.database import Records
 from etl_local.server.disk import Disk

@@ -4,9 +4,9 @@ import time
 import uuid
 from functools import partial
 
-from etl_local.google.dataproc import quotas
+from etl_local.google.dataproc import limits
 from etl_local.google.dataproc.batches import Batches
-from etl_local.google.dataproc.validation import FINAL, checked_batch, parse_filter
+from etl_local.google.dataproc.limits import FINAL, checked_batch, parse_filter
 from etl_local.server.database import Records
 from etl_local.server.faults import Faults
 from etl_local.server.json_api import ApiError, Json, Request, Route, paged, timestamp
@@ -32,12 +32,12 @@ class Dataproc:
             Route("dataproc.batches.delete", "DELETE", f"{batches}/([^/]+)", self._delete),
             Route("dataproc.operations.get", "GET", operation, self._get_operation),
             Route("dataproc.operations.cancel", "POST", f"{operation}:cancel", self._cancel),
-            Route("compute.projects.get", "GET", project, partial(self._quotas, quotas.GLOBAL)),
-            Route("compute.regions.get", "GET", f"{project}/regions/[^/]+", partial(self._quotas, quotas.REGIONAL)),
+            Route("compute.projects.get", "GET", project, partial(self._quotas, limits.GLOBAL)),
+            Route("compute.regions.get", "GET", f"{project}/regions/[^/]+", partial(self._quotas, limits.REGIONAL)),
         ]
 
     def _quotas(self, metrics: tuple[str, ...], _request: Request) -> Json:
-        return quotas.report(metrics, self._batches.resources(only_unfinished=True), self._faults.quotas)
+        return limits.report(metrics, self._batches.resources(only_unfinished=True), self._faults.quotas)
 
     def _create(self, request: Request, parent: str) -> Json:
         unique = str(uuid.uuid4())

@@ -1,4 +1,4 @@
-"""Filing Google's links under providers, which are made here: one for each pair of connectors that links join."""
+"""Stores the links that were read from Google, under one provider for each pair of connectors that they join."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from etl_lineage.db.tables import connectors, events, providers
 from etl_lineage.errors import NotFoundError
 from etl_lineage.ingest.events import parse_event
 from etl_lineage.ingest.store import apply_backlog, forget_derived, receive
-from etl_lineage.providers.registry import ProviderRequest, note_problem, save_provider
+from etl_lineage.providers import ProviderRequest, note_problem, save_provider
 from etl_lineage.validation import checked
 
 

@@ -1,13 +1,24 @@
-"""What an event's facets say outright: which dataset feeds which, and which column."""
+"""Edges: reading them from an event's facets, and storing them with their links.
+
+An edge joins two datasets as one run named them. A link joins two nodes of the graph, and exists while any edge
+resolves to it. Callers that write hold the provider's lock.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import product
+from typing import Any
 
+from sqlalchemy import Connection, Row, exists
+
+from etl_core.model.loads import digest
+from etl_lineage.catalogs.names import uri_key
+from etl_lineage.db.provider_row import Provider
+from etl_lineage.db.statements import PendingRows, delete_where
+from etl_lineage.db.tables import ORDER_LENGTH, edges, links
 from etl_lineage.errors import TooLargeError
-from etl_lineage.ingest.events import Dataset, Job
-from etl_lineage.ingest.facets import InputField, LineageSource, NamespacedName
-from etl_lineage.ingest.run_steps import MAX_EDGES_IN_A_STEP, TOO_MANY_EDGES
+from etl_lineage.ingest.events import Dataset, InputField, Job, LineageSource, NamespacedName
+from etl_lineage.ingest.steps import MAX_EDGES_IN_A_STEP, TOO_MANY_EDGES
 
 # The output column of an input column that filters, joins or groups, and so bears on them all.
 EVERY_COLUMN = "*"
@@ -69,3 +80,39 @@ def _is_dataset(end: LineageSource) -> bool:
 
 def _plain(named: NamespacedName) -> NamespacedName:
     return NamespacedName(namespace=named.namespace, name=named.name)
+
+
+# Rows of `datasets` and `edges`.
+DatasetRow = dict[str, Any]
+EdgeRow = dict[str, Any]
+ENDS = ("input_id", "output_id")
+
+
+def put_edges(
+    changes: PendingRows, provider: Provider, rows: Iterable[EdgeRow], ends: Mapping[str, DatasetRow]
+) -> None:
+    """Stores edges, each with the link that it supports. Quarantined edges support none."""
+    linked, supported = [], {}
+    for edge in rows:
+        source, target = ends[edge["input_id"]], ends[edge["output_id"]]
+        link_id = None
+        if not source["stray_hint"]:
+            link_id = digest(provider.id, source["node"], target["node"], edge["columns"])
+            link = {"id": link_id, "provider_id": provider.id, "has_columns": bool(edge["columns"])}
+            for end, node in (("input", source["node"]), ("output", target["node"])):
+                link[end] = node
+                link[f"{end}_key"] = uri_key(provider.workspace_id, node["uri"])
+                link[f"{end}_order"] = node["uri"][:ORDER_LENGTH]
+            supported[link_id] = link | {"columns": edge["columns"]}
+        linked.append(edge | {"link_id": link_id})
+    changes.put(edges, linked)
+    changes.put(links, supported.values(), replace=False)
+
+
+def delete_edges(connection: Connection, rows: Collection[Row[Any]]) -> None:
+    delete_where(connection, edges.c.id, [edge.id for edge in rows])
+    delete_unsupported(connection, {edge.link_id for edge in rows})
+
+
+def delete_unsupported(connection: Connection, link_ids: Iterable[str]) -> None:
+    delete_where(connection, links.c.id, link_ids, ~exists().where(edges.c.link_id == links.c.id))

@@ -1,4 +1,4 @@
-"""Creating providers, and reporting on their health."""
+"""Providers, the sources of events: creating and deleting them, and reporting their health."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""A table's rows as a DuckDB query over the stage's folder."""
+"""Each destination's table as a DuckDB query over the stage's folder."""
 
 import json
 import re
@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import assert_never
 
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation
+from etl_core.errors import LakedropError
 from etl_local.google.biglake import catalog
-from etl_local.google.bigquery.sql import select_rows
+from etl_local.google.bigquery.queries import select_rows
 from etl_local.google.bigquery.tables import TABLE_KIND, Table
 from etl_local.server.duckdb_sandbox import file_list, identifier
 from etl_local.server.folder import bucket_folder, cloud_folder
@@ -51,8 +52,6 @@ def _bigquery_rows(folder: Path, location: BigQueryLocation) -> str | None:
 def _iceberg_rows(folder: Path, location: IcebergLocation) -> str | None:
     if is_elsewhere(location) or (found := _record(folder, catalog.TABLE_KIND, location.address())) is None:
         return None
-    from etl_local.stage.destinations.iceberg_files import current_files
-
     files = current_files(folder, found["metadata"])
     options = "hive_partitioning = false, union_by_name = true"
     return f"SELECT * FROM read_parquet({file_list(files)}, {options})" if files else None
@@ -66,3 +65,25 @@ def _record(folder: Path, kind: str, name: str) -> Json | None:
         statement = "SELECT body FROM records WHERE kind = ? AND name = ?"
         found = database.execute(statement, (kind, name)).fetchone()
     return json.loads(found[0]) if found else None
+
+
+def current_files(folder: Path, metadata: Json) -> list[Path]:
+    """The data files of an Iceberg table's current snapshot."""
+    from pyiceberg.manifest import DataFileContent
+
+    from etl_loader.destinations.iceberg.table.manifests import ManifestReader
+    from etl_loader.destinations.iceberg.table.metadata import Table as IcebergTable
+
+    def path_of(uri: str) -> Path:
+        bucket, _, name = uri.removeprefix("gs://").partition("/")
+        return bucket_folder(folder, bucket) / name
+
+    table = IcebergTable(metadata)
+    reader = ManifestReader(lambda uri: path_of(uri).read_bytes())
+    files = [entry.data_file for manifest in reader.of(table.current) for entry in reader.entries(manifest)]
+    if any(file.content != DataFileContent.DATA for file in files):
+        raise LakedropError(
+            f"Another engine has added delete files to {metadata['location']}, and `lakedrop query` cannot read them. "
+            "Query the table with that engine, or have it rewrite the table's files."
+        )
+    return [path_of(file.file_path) for file in files]

@@ -1,6 +1,7 @@
-"""Reading Google Data Lineage. A link names no run, so each becomes an OpenLineage job event of its process."""
+"""Reads links from Google Data Lineage. A link names no run, so each becomes an OpenLineage job event."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from etl_core.errors import OutOfTimeError
 from etl_core.gcp.clients import Google
 from etl_lineage.catalogs.config import CatalogTable
 from etl_lineage.catalogs.retries import call_seconds, retried_call
-from etl_lineage.google_import.names import openlineage_name, qualified_names
 
 # The most that `searchLinks` returns in a page and `batchSearchLinkProcesses` takes in a call.
 _PAGE = 100
@@ -144,3 +144,38 @@ def _remedy(error: Exception, project: str, location: str) -> str:
             f"Run: gcloud services enable datalineage.googleapis.com --project {project}"
         )
     return f"The service may not read lineage in {project}. Grant its identity roles/datalineage.viewer there."
+
+
+_SEGMENT = re.compile(r"`((?:[^`]|``)*)`|([^.]+)")
+_SYSTEMS = {"gs": "gcs", "s3": "s3"}
+
+
+def qualified_names(uri: str) -> list[str]:
+    """How Google may spell a folder or table. It does not say whether a slash alone calls for backticks."""
+    scheme, _, rest = uri.partition("://")
+    if not rest:
+        return ["bigquery:" + ".".join(map(_quoted, uri.rsplit(".", 2)))]
+    if scheme not in _SYSTEMS:
+        return []
+    bucket, _, path = rest.partition("/")
+    root = f"{_SYSTEMS[scheme]}:{_quoted(bucket)}"
+    if not path:
+        return [root]
+    return sorted({f"{root}.{_quoted(path)}", f"{root}.{_quoted(path, also='/')}"})
+
+
+def openlineage_name(qualified: str) -> dict[str, str]:
+    system, _, rest = qualified.partition(":")
+    first, *others = [plain or quoted.replace("``", "`") for quoted, plain in _SEGMENT.findall(rest)] or [""]
+    path = ".".join(others)
+    if first and system in ("gcs", "s3"):
+        return {"namespace": f"{'gs' if system == 'gcs' else system}://{first}", "name": path.strip("/") or "/"}
+    if system == "filesystem" and first == "localhost":
+        return {"namespace": "file", "name": f"/{path.lstrip('/')}"}
+    if system == "bigquery" and len(others) == 2:
+        return {"namespace": system, "name": f"{first}.{path}"}
+    return {"namespace": system or "google", "name": rest or qualified}
+
+
+def _quoted(segment: str, also: str = "") -> str:
+    return f"`{segment.replace('`', '``')}`" if re.search(rf"[.:\s`{also}]", segment) else segment

@@ -1,12 +1,14 @@
-"""Topics, and the messages that wait in each of their subscriptions."""
+"""Pub/Sub over REST: publishing, and pull subscriptions with filters."""
 
+import base64
 import json
 import re
 import time
+from collections import deque
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from etl_local.google.administration import RESOURCE
-from etl_local.google.pubsub.checks import MOST_MESSAGES, MOST_REQUEST_BYTES, checked_messages, with_only
-from etl_local.google.pubsub.filters import passes
 from etl_local.server.database import Records
 from etl_local.server.json_api import ApiError, Json, Request, Route, timestamp
 
@@ -137,3 +139,107 @@ def _ack_ids(body: Json) -> list[str]:
     if not (isinstance(ack_ids := body.get("ackIds"), list) and ack_ids):
         raise ApiError(400, "You have not specified an ack ID in the request.")
     return ack_ids
+
+
+MOST_REQUEST_BYTES = 10_000_000
+MOST_MESSAGES = 1000
+_MOST_ATTRIBUTES = 100
+_MOST_KEY_BYTES = 256
+_MOST_VALUE_BYTES = 1024
+
+
+def with_only(value: Any, fields: Collection[str]) -> Json:
+    if not isinstance(value, dict):
+        raise ApiError(400, "Invalid JSON payload received: expected an object.")
+    if unknown := sorted(value.keys() - set(fields)):
+        raise ApiError(400, f"The local stage takes only {', '.join(fields)} here, and not {unknown[0]}.")
+    return value
+
+
+def checked_messages(body: Json) -> list[Json]:
+    messages = with_only(body, ["messages"]).get("messages")
+    if not isinstance(messages, list) or not 1 <= len(messages) <= MOST_MESSAGES:
+        raise ApiError(400, f"A publish request must have from 1 to {MOST_MESSAGES} messages.")
+    for message in messages:
+        attributes = with_only(message, ["data", "attributes"]).get("attributes", {})
+        _check_attributes(attributes)
+        try:
+            data = base64.b64decode(message.get("data", ""), altchars=b"-_", validate=True)
+        except (ValueError, TypeError):
+            raise ApiError(400, "Invalid value at messages.data: Base64 decoding failed.") from None
+        if not (data or attributes):
+            raise ApiError(400, "Each message must have data, or at least one attribute.")
+    return messages
+
+
+def _check_attributes(attributes: Any) -> None:
+    if not isinstance(attributes, dict) or len(attributes) > _MOST_ATTRIBUTES:
+        raise ApiError(400, f"A message's attributes are a map of at most {_MOST_ATTRIBUTES} strings.")
+    for key, value in attributes.items():
+        if not 0 < len(key.encode()) <= _MOST_KEY_BYTES or key.lower().startswith("goog"):
+            raise ApiError(400, f"An attribute's key has 1 to {_MOST_KEY_BYTES} bytes, and cannot start with goog.")
+        if not isinstance(value, str) or len(value.encode()) > _MOST_VALUE_BYTES:
+            raise ApiError(400, f"The attribute {key} must be a string of at most {_MOST_VALUE_BYTES} bytes.")
+
+
+_MOST_BYTES = 256
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_KEY = rf"[\w-]+|{_TEXT}"
+_TOKEN = re.compile(
+    rf"attributes\.(?P<key>{_KEY})\s*(?P<operator>!?=)\s*(?P<value>{_TEXT})"
+    rf"|attributes:(?P<present>{_KEY})"
+    rf"|hasPrefix\(\s*attributes\.(?P<prefixed>{_KEY})\s*,\s*(?P<prefix>{_TEXT})\s*\)"
+    r"|\w+|\S"
+)
+
+
+def passes(expression: str, attributes: Mapping[str, str]) -> bool:
+    """Reads the whole expression whatever the attributes are, so any call refuses one that Google would."""
+    try:
+        if len(expression.encode()) > _MOST_BYTES:
+            raise ValueError(f"it is longer than {_MOST_BYTES} bytes")
+        tokens = deque(_compare(token, attributes) for token in _TOKEN.finditer(expression))
+        return _group(tokens + deque([""]), until="") if tokens else True
+    except ValueError as error:
+        raise ApiError(400, f"Invalid filter expression: {error}.") from None
+
+
+def _compare(token: re.Match[str], attributes: Mapping[str, str]) -> bool | str:
+    """A comparison's result, or any other token's text."""
+    if token["operator"]:
+        is_equal = attributes.get(_unquoted(token["key"])) == _unquoted(token["value"])
+        return is_equal == (token["operator"] == "=")
+    if token["present"]:
+        return _unquoted(token["present"]) in attributes
+    if token["prefixed"]:
+        value = attributes.get(_unquoted(token["prefixed"]))
+        return value is not None and value.startswith(_unquoted(token["prefix"]))
+    return token[0]
+
+
+def _group(tokens: deque[bool | str], until: str) -> bool:
+    results, operators = [_term(tokens)], set()
+    while (token := tokens.popleft()) in ("AND", "OR"):
+        operators.add(token)
+        results.append(_term(tokens))
+    if token != until:
+        raise ValueError("AND, OR or a parenthesis is missing")
+    if len(operators) > 1:
+        raise ValueError("AND and OR cannot be mixed without parentheses")
+    return any(results) if "OR" in operators else all(results)
+
+
+def _term(tokens: deque[bool | str]) -> bool:
+    match tokens.popleft():
+        case bool(result):
+            return result
+        case "NOT" | "-":
+            return not _term(tokens)
+        case "(":
+            return _group(tokens, until=")")
+        case other:
+            raise ValueError(f"expected a test of an attribute, and found {other!r}")
+
+
+def _unquoted(text: str) -> str:
+    return str(json.loads(text)) if text.startswith('"') else text

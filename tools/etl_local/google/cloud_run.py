@@ -1,4 +1,4 @@
-"""One instance of a service, as Cloud Run would keep it."""
+"""Cloud Run: each service is a child process on a loopback port."""
 
 import fcntl
 import os
@@ -12,6 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Self
 
+from etl_local.server import function_server
 from etl_local.server.processes import Child, child_environment
 
 REQUEST_SECONDS = 300
@@ -77,7 +78,7 @@ class Instance:
         # The low descriptors are the shell's.
         descriptor = fcntl.fcntl(self._listener, fcntl.F_DUPFD_CLOEXEC, 20)
         try:
-            arguments = [str(Path(__file__).with_name("function_server.py")), str(self._source), str(descriptor)]
+            arguments = [function_server.__file__, str(self._source), str(descriptor)]
             return Child(arguments, self._environment, self.log, descriptors=[descriptor])
         finally:
             os.close(descriptor)

@@ -1,1 +1,0 @@
-"""Importing Google Data Lineage's links."""

@@ -1,1 +1,0 @@
-"""Cloud Run: each service is a child process on a loopback port."""

@@ -1,1 +1,0 @@
-"""Pub/Sub over REST: publishing, and pull subscriptions with filters."""
