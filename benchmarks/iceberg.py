@@ -18,7 +18,7 @@ from benchmarks.runs import Run
 from etl_core.destinations.locations import iceberg_location
 from etl_core.gcp.storage import GcsBucket
 from etl_core.model.loads import Counts, Load, Manifest, SourceFile, Staged, StagedObject
-from etl_loader.destinations.opening import google_clients, open_destination
+from etl_loader.destinations.registry import google_clients, open_destination
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.query import connect
 from tests.express.service import express_for

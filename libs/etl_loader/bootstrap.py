@@ -7,12 +7,12 @@ from functools import partial
 
 from etl_core.clock import Clock
 from etl_core.gcp.clients import Google
-from etl_core.gcp.hash_key import read_hash_key
+from etl_core.gcp.secrets import read_hash_key
 from etl_core.gcp.storage import GcsBucket
 from etl_core.logs import log
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
-from etl_loader.destinations.opening import google_clients, open_table
+from etl_loader.destinations.registry import google_clients, open_table
 from etl_loader.destinations.scratch import ScratchTables
 from etl_loader.run import JobRun
 from etl_loader.staging.cloud_storage import CloudStorage

@@ -9,7 +9,7 @@ from etl_core.config.settings import Settings
 from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError
 from etl_core.gcp.iceberg import catalog_url
-from etl_loader.destinations.iceberg.table.catalog import RestCatalog
+from etl_loader.destinations.iceberg.catalog import RestCatalog
 from etl_local.stage.deployment import local_stage, provision
 
 STAGE = local_stage("r1", Settings())

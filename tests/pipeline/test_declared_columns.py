@@ -9,7 +9,7 @@ import pytest
 from etl_cli.project.reading import parse_project
 from etl_core.config.feed import DESTINATION_NAMES
 from etl_core.errors import SettingsError, UnavailableError
-from etl_core.gcp.hash_key import read_hash_key
+from etl_core.gcp.secrets import read_hash_key
 from etl_local.google.data_lineage import DataLineage
 from etl_local.google.storage.objects import Objects
 from tests.loader.declarations.cases import CASES

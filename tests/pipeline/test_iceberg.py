@@ -14,9 +14,8 @@ from etl_core.errors import UnavailableError
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.state.held_formats import highest_format
 from etl_loader.destinations.iceberg import destination
-from etl_loader.destinations.iceberg.table.catalog import RestCatalog
-from etl_loader.destinations.iceberg.table.metadata import stored_size
-from etl_loader.destinations.iceberg.table.schemas import walk
+from etl_loader.destinations.iceberg.catalog import RestCatalog, stored_size
+from etl_loader.destinations.iceberg.schemas import walk
 from etl_local.stage.deployment import local_stage
 from etl_local.stage.query import connect
 from tests.lineage.processes import serving

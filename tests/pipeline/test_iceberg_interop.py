@@ -11,7 +11,7 @@ from etl_core.config.settings import Settings
 from etl_core.destinations.locations import iceberg_location
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.gcp.storage import GcsBucket
-from etl_loader.destinations.opening import google_clients, open_destination
+from etl_loader.destinations.registry import google_clients, open_destination
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import local_stage
 from tests.lineage.iceberg_server import iceberg_server

@@ -32,9 +32,9 @@ BOTH = [
 PARQUET = ["etl_loader.destinations.parquet.copy_numbered", "etl_core.gcp.storage:GcsBucket.delete"]
 BIGQUERY = [
     "etl_loader.destinations.bigquery.groups._seal",
-    "etl_loader.destinations.bigquery.client:BigQueryTable.grow",
+    "etl_loader.destinations.bigquery.table:BigQueryTable.grow",
     "google.cloud.bigquery:Client.load_table_from_uri",
-    "etl_loader.destinations.bigquery.client:BigQueryTable.delete",
+    "etl_loader.destinations.bigquery.table:BigQueryTable.delete",
 ]
 QUICK = {PARQUET[0], BIGQUERY[2]}
 CASES = [(False, step) for step in BOTH + PARQUET] + [(True, step) for step in BOTH + BIGQUERY]

@@ -2,8 +2,8 @@ import pytest
 from google.api_core.exceptions import BadRequest
 from google.cloud.bigquery import CopyJobConfig, SchemaField, Table, TimePartitioning
 
-from etl_loader.destinations.bigquery.client import BigQueryTable
-from etl_loader.destinations.opening import google_clients, open_table
+from etl_loader.destinations.bigquery.table import BigQueryTable
+from etl_loader.destinations.registry import google_clients, open_table
 from tests.repair.stage import orders
 
 BY_DAY = 'partition_by = "at"\ncolumns.at = "timestamp"'

@@ -12,7 +12,7 @@ from etl_core.clock import Clock
 from etl_core.destinations.locations import iceberg_location
 from etl_core.model.requeue import replay_loads
 from etl_core.state.queue import Ticket
-from etl_loader.destinations.iceberg.table.catalog import RestCatalog
+from etl_loader.destinations.iceberg.catalog import RestCatalog
 from etl_local.stage.tables import current_files
 from tests.repair.stage import orders
 

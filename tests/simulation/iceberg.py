@@ -8,10 +8,10 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl_loader.destinations.iceberg.commits.committer import Committer
-from etl_loader.destinations.iceberg.table.files import MissingFileError
-from etl_loader.destinations.iceberg.table.manifests import ManifestReader
-from etl_loader.destinations.iceberg.table.metadata import Table
+from etl_loader.destinations.iceberg.catalog import Table
+from etl_loader.destinations.iceberg.commits import Committer
+from etl_loader.destinations.iceberg.files import MissingFileError
+from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.staging.field_ids import with_field_ids
 from etl_loader.staging.tasks import FieldIds
 from etl_local.google.biglake.metadata import committed, new_table

@@ -20,7 +20,7 @@ from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import MESSAGES
 from etl_core.state.plans import Plan, plan_name
 from etl_core.state.queue import Ticket
-from etl_loader.destinations.opening import Clients, open_table
+from etl_loader.destinations.registry import Clients, open_table
 from etl_loader.run import JobRun
 from etl_transform import load as load_plan
 from etl_trigger.dispatch.dispatcher import Dispatcher

@@ -10,8 +10,8 @@ from datetime import timedelta
 import pytest
 
 from etl_core.config.feed import FeedFile
-from etl_loader.destinations.iceberg.changes.added_loads import AddedLoads
-from etl_loader.destinations.iceberg.table.metadata import Table
+from etl_loader.destinations.iceberg.catalog import Table
+from etl_loader.destinations.iceberg.destination import AddedLoads
 from tests.simulation.feeds import EVERY_FEED
 from tests.simulation.repairs import FAULTY_SECONDS, RepairScenario
 from tests.simulation.services import ROWS
@@ -60,10 +60,10 @@ class IcebergScenario(RepairScenario):
 def _quiet_with_eager_maintenance(monkeypatch):
     """No guarantee may rest on how long snapshots and files are kept."""
     package = "etl_loader.destinations.iceberg"
-    monkeypatch.setattr(f"{package}.commits.expiry.MOST_SNAPSHOTS", 1)
-    monkeypatch.setattr(f"{package}.changes.cleanup.GRACE", timedelta(seconds=1))
+    monkeypatch.setattr(f"{package}.commits.MOST_SNAPSHOTS", 1)
+    monkeypatch.setattr(f"{package}.maintenance.GRACE", timedelta(seconds=1))
     monkeypatch.setattr(f"{package}.destination.MOST_SMALL_FILES", 8)
-    monkeypatch.setattr(f"{package}.commits.snapshots._MERGED_AT_ONCE", 3)
+    monkeypatch.setattr(f"{package}.commits._MERGED_AT_ONCE", 3)
     logging.disable(logging.CRITICAL)
     yield
     logging.disable(logging.NOTSET)

@@ -2,8 +2,13 @@
 
 import base64
 
+from etl_core.config.stage import Stage
 from etl_core.deadline import call_timeout
-from etl_core.gcp.clients import Google
+from etl_core.errors import UnavailableError
+from etl_core.gcp.clients import Google, unavailable_on_error
+
+# RFC 2104 advises against a key shorter than the hash.
+_SHORTEST_KEY = 32
 
 
 def read_secret(google: Google, version: str) -> str:
@@ -11,3 +16,15 @@ def read_secret(google: Google, version: str) -> str:
     answer = google.call("secretmanager", "GET", f"v1/{version}:access", timeout=call_timeout())
     # `echo TOKEN | gcloud secrets ...` stores a line end too.
     return base64.b64decode(answer["payload"].get("data", "")).decode(errors="replace").strip()
+
+
+def read_hash_key(google: Google, stage: Stage) -> bytes:
+    version = stage.hash_key_secret
+    with unavailable_on_error(f"Reading the key for hashed columns ({version})"):
+        key = read_secret(google, version)
+    if len(key) < _SHORTEST_KEY or not key.isascii():
+        raise UnavailableError(
+            f"{version} must hold at least {_SHORTEST_KEY} ASCII characters, as `openssl rand -hex 32` prints. "
+            "Add such a version, and name it in the setting hash_key_secret."
+        )
+    return key.encode()

@@ -14,7 +14,7 @@ from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, L
 from etl_core.gcp.clients import Google, unavailable_on_error
 from etl_core.state.table_folders import table_folder
 from etl_loader.destinations.files import delete_prefix
-from etl_loader.destinations.opening import Clients
+from etl_loader.destinations.registry import Clients
 
 Row = dict[str, Any]
 
@@ -56,7 +56,7 @@ class ScratchTables:
         return table_location(self.stage, feed.destination, feed.name)
 
     def _iceberg_rows(self, location: IcebergLocation) -> list[Row]:
-        from etl_loader.destinations.iceberg.table.manifests import ManifestReader
+        from etl_loader.destinations.iceberg.manifests import ManifestReader
 
         committer = self.clients.iceberg(location)
         table, manifests = committer.catalog.load(), ManifestReader(committer.files.read)
@@ -64,7 +64,7 @@ class ScratchTables:
         return _parquet_rows(committer.files.read(entry.data_file.file_path) for entry in entries)
 
     def _drop_iceberg(self, location: IcebergLocation) -> None:
-        from etl_loader.destinations.iceberg.table.metadata import OURS
+        from etl_loader.destinations.iceberg.catalog import OURS
 
         committer, state = self.clients.iceberg(location), self.clients.state
         if table := committer.catalog.load():

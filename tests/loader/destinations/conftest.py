@@ -13,7 +13,7 @@ from etl_core.config.settings import Settings
 from etl_core.destinations.locations import table_location
 from etl_core.gcp.storage import GcsBucket
 from etl_core.model.loads import Counts, Manifest, Staged, StagedObject
-from etl_loader.destinations.opening import Clients, google_clients, open_destination
+from etl_loader.destinations.registry import Clients, google_clients, open_destination
 from etl_loader.schema.columns import Column, bigquery_fields
 from etl_local.server.duckdb_sandbox import open_duckdb
 from etl_local.stage.deployment import local_stage, provision

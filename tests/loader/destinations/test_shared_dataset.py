@@ -5,7 +5,7 @@ from google.cloud.bigquery import SchemaField, Table
 
 from etl_core.destinations.locations import BigQueryLocation
 from etl_core.errors import UnavailableError
-from etl_loader.destinations.bigquery.client import BigQueryTable
+from etl_loader.destinations.bigquery.table import BigQueryTable
 
 SCHEMA = [{"name": "_load_id", "type": "STRING"}, {"name": "_landed_at", "type": "TIMESTAMP"}]
 ORDERS = "lakedrop-local.shared.orders"

@@ -16,7 +16,7 @@ from etl_core.config.stage import default_feed
 from etl_core.destinations.locations import table_location
 from etl_core.model.totals import FeedTotals, feed_totals, is_late
 from etl_core.state.activity import Activity
-from etl_loader.destinations.details import table_details
+from etl_loader.destinations.registry import table_details
 
 _COUNTS = ("files", "rows", "rejected", "rescued", "waiting")
 

@@ -71,8 +71,8 @@ def current_files(folder: Path, metadata: Json) -> list[Path]:
     """The data files of an Iceberg table's current snapshot."""
     from pyiceberg.manifest import DataFileContent
 
-    from etl_loader.destinations.iceberg.table.manifests import ManifestReader
-    from etl_loader.destinations.iceberg.table.metadata import Table as IcebergTable
+    from etl_loader.destinations.iceberg.catalog import Table as IcebergTable
+    from etl_loader.destinations.iceberg.manifests import ManifestReader
 
     def path_of(uri: str) -> Path:
         bucket, _, name = uri.removeprefix("gs://").partition("/")

@@ -6,21 +6,23 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cache, partial
 
-from etl_core.destinations.locations import IcebergLocation
-from etl_core.model.loads import Load, Manifest
+from etl_core.destinations.locations import IcebergLocation, ParquetLocation
+from etl_core.model.loads import Load, Manifest, rebuild_folder
+from etl_core.state.bucket import Bucket
+from etl_core.state.documents import decode, encode
 from etl_core.state.maintenance import MaintenanceSchedule
+from etl_core.state.partitions import LANDED_AT, partitions_of
 from etl_core.state.table_folders import record_table_folder
-from etl_loader.destinations.iceberg.changes.added_loads import AddedLoads
-from etl_loader.destinations.iceberg.changes.cleanup import clean_up
-from etl_loader.destinations.iceberg.changes.compaction import SMALL_FILE_BYTES, compact
-from etl_loader.destinations.iceberg.changes.parts import Part, add_parts, read_part, table_definition
-from etl_loader.destinations.iceberg.changes.rebuilding import RebuiltTable
-from etl_loader.destinations.iceberg.changes.removal import remove_loads
-from etl_loader.destinations.iceberg.commits.committer import Committer
-from etl_loader.destinations.iceberg.commits.draft import Draft
-from etl_loader.destinations.iceberg.table.files import MissingFileError
-from etl_loader.destinations.iceberg.table.schemas import part_format, table_field_ids, too_wide
+from etl_loader.destinations.iceberg.catalog import Json, Table
+from etl_loader.destinations.iceberg.commits import Committer
+from etl_loader.destinations.iceberg.draft import Draft
+from etl_loader.destinations.iceberg.edits import Part, add_parts, read_part, remove_loads, table_definition
+from etl_loader.destinations.iceberg.files import MissingFileError, read_footer
+from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
+from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
+from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import NotStaged, Refused
+from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
 
 # Table properties: when maintenance is next due, and the small files added since it was last asked for.
@@ -28,6 +30,11 @@ _DUE, _SMALL_FILES = "lakedrop.maintenance-due", "lakedrop.small-files"
 MOST_SMALL_FILES = 200
 
 NotAdded = dict[str, Refused | NotStaged]
+_LAST_LOADS = "lakedrop.last-loads"
+# The table property that names the last rebuild to be swapped in.
+_VERSION = "lakedrop.version"
+# Left for the columns that the live table gains meanwhile. A schema of the largest size has fewer.
+_SPARE_IDS = 10_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +67,7 @@ class IcebergDestination:
         if loads:
             self.committer.commit(edit)
 
-    def rebuilt(self, version: str) -> RebuiltTable:
+    def rebuilt(self, version: str) -> "RebuiltTable":
         return RebuiltTable.of(self.committer, version)
 
     def swap_refusal(self, version: str, new: Mapping[Load, int] | None = None) -> str | None:
@@ -135,3 +142,93 @@ class IcebergDestination:
 
 def _next_midnight(now: datetime) -> datetime:
     return datetime.combine(now.astimezone(UTC).date() + timedelta(days=1), time(), UTC)
+
+
+@dataclass(frozen=True)
+class AddedLoads:
+    state: Bucket
+
+    def missing(self, table: Table, manifests: Sequence[Manifest]) -> list[Manifest]:
+        unnamed = [manifest for manifest in manifests if manifest.load.id not in _last_loads(table)]
+        marks = self.state.each(lambda manifest: self.state.read(_mark(table, manifest.load.id)), unnamed)
+        return [manifest for manifest, mark in zip(unnamed, marks, strict=True) if mark is None]
+
+    def record(self, draft: Draft, load_ids: Sequence[str]) -> None:
+        self.state.each(lambda load_id: self.state.write(_mark(draft.table, load_id), ""), _last_loads(draft.table))
+        draft.properties[_LAST_LOADS] = " ".join(load_ids)
+
+
+def _last_loads(table: Table) -> list[str]:
+    return table.properties.get(_LAST_LOADS, "").split()
+
+
+def _mark(table: Table, load_id: str) -> str:
+    return f"iceberg/{table.uuid}/added/{load_id}"
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """A column keeps the id that it has in `fields` if its type stays. The others get ids above `last`."""
+
+    fields: tuple[Json, ...]
+    last: int
+
+
+@dataclass(frozen=True)
+class RebuiltTable(ParquetDestination):
+    live: Committer
+    version: str
+
+    @classmethod
+    def of(cls, live: Committer, version: str) -> "RebuiltTable":
+        location = ParquetLocation(live.state.name, f"{rebuild_folder(version)}table")
+        return cls(location, live.state, live.state, live, version)
+
+    def part_format(self) -> PartFormat:
+        numbering = self._numbering()
+        return part_format(field_ids(list(numbering.fields), numbering.last))
+
+    def swap_in(self, loads: Sequence[Load], finish: Callable[[Draft], None]) -> None:
+        """`finish` gets the draft last."""
+        done, parts = f"iceberg/swapped/{self.version}", cache(partial(self._parts, loads))
+
+        def edit(draft: Draft) -> None:
+            if draft.table.properties.get(_VERSION) != self.version and not self.state.read(done):
+                self._replace_all(draft, parts())
+                draft.properties[_VERSION] = self.version
+                finish(draft)
+
+        if self.state.read(done):
+            return
+        if loads and self.live.catalog.load() is None:
+            self.live.catalog.create(table_definition(parts()[0]))
+        self.live.commit(edit)
+        # For a run that stalls until after the next rebuild, or that finds no table to leave the property in.
+        self.state.write(done, "")
+
+    def _replace_all(self, draft: Draft, parts: list[Part]) -> None:
+        numbering, ours = self._numbering(), {column.name for column in SOURCE_COLUMNS}
+        kept = [] if parts else [field for field in draft.fields if field["name"] in ours]
+        draft.start_over(kept, list(numbering.fields) or draft.fields, numbering.last)
+        add_parts(draft, parts)
+        draft.default_spec_id = draft.day_spec(parts[0].partition_column if parts else LANDED_AT)
+
+    def _numbering(self) -> Numbering:
+        """Fixed by the first to ask, so that all parts agree."""
+        name = f"{rebuild_folder(self.version)}field-ids.json"
+        while (stored := self.state.read(name)) is None:
+            table = self.live.catalog.load()
+            fields, last = (table.schema["fields"], table.json["last-column-id"]) if table else ([], 0)
+            self.state.write(name, encode(Numbering(tuple(fields), last + _SPARE_IDS)))
+        return decode(Numbering, stored.text, name)
+
+    def _parts(self, loads: Sequence[Load]) -> list[Part]:
+        wanted = {load.id for load in loads}
+        files = [file for file in self.files() if file.load_id in wanted]
+        if missing := wanted - {file.load_id for file in files}:
+            raise MissingFileError(f"The rows of load {min(missing)} are missing from {self.location.address()}.")
+        column = partitions_of(loads[0], self.state).column if loads else LANDED_AT
+        footers = self.state.each(
+            lambda file: read_footer(self.live.files, f"gs://{self.state.name}/{file.name}"), files
+        )
+        return [Part(footer, column, file.day) for file, footer in zip(files, footers, strict=True)]

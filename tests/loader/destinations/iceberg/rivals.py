@@ -1,6 +1,6 @@
 """What happens to a table while a commit is on its way."""
 
-from etl_loader.destinations.iceberg.table.metadata import Table
+from etl_loader.destinations.iceberg.catalog import Table
 
 
 def table(site):

@@ -7,10 +7,10 @@ import pytest
 from pyiceberg.manifest import DataFileContent
 
 from etl_core.errors import UnavailableError
-from etl_loader.destinations.iceberg.changes.cleanup import GRACE
-from etl_loader.destinations.iceberg.commits.expiry import MOST_SNAPSHOTS, SNAPSHOT_AGE
-from etl_loader.destinations.iceberg.table.data_files import as_data_file, read_rows, write_rows
-from etl_loader.destinations.iceberg.table.manifests import ManifestReader
+from etl_loader.destinations.iceberg.commits import MOST_SNAPSHOTS, SNAPSHOT_AGE
+from etl_loader.destinations.iceberg.files import as_data_file, read_rows, write_rows
+from etl_loader.destinations.iceberg.maintenance import GRACE
+from etl_loader.destinations.iceberg.manifests import ManifestReader
 from tests.loader.destinations.iceberg.rivals import before_next_commit, table
 
 

@@ -9,17 +9,17 @@ from etl_core.clock import Clock
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
+from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import Google
 from etl_core.state.bucket import Bucket
-from etl_loader.destinations.bigquery.client import BigQueryTable
 from etl_loader.destinations.bigquery.destination import BigQueryDestination
-from etl_loader.destinations.bigquery.table import Table
+from etl_loader.destinations.bigquery.table import BigQueryTable, Table
 from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import Destination
 
 # Iceberg's modules are imported late, since pyiceberg takes a large part of a second that other loads need not pay.
 if TYPE_CHECKING:
-    from etl_loader.destinations.iceberg.commits.committer import Committer
+    from etl_loader.destinations.iceberg.commits import Committer
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Clients:
 
 def google_clients(google: Google, state: Bucket, processed: Bucket, labels: dict[str, str]) -> Clients:
     def iceberg(location: IcebergLocation) -> "Committer":
-        from etl_loader.destinations.iceberg.commits.committer import Committer
-        from etl_loader.destinations.iceberg.table.catalog import RestCatalog
-        from etl_loader.destinations.iceberg.table.disk_files import DiskFiles
-        from etl_loader.destinations.iceberg.table.files import GcsFiles
+        from etl_loader.destinations.iceberg.catalog import RestCatalog
+        from etl_loader.destinations.iceberg.commits import Committer
+        from etl_loader.destinations.iceberg.disk_files import DiskFiles
+        from etl_loader.destinations.iceberg.files import GcsFiles
 
         cloud = GcsFiles(google.storage())
         # Any other catalog's `file:` warehouse would put the rows on a disk that ends with the job.
@@ -63,3 +63,15 @@ def open_destination(location: Location, clients: Clients, feed: Feed | None = N
 
             return IcebergDestination(location, clients.iceberg(location))
     assert_never(location)
+
+
+def table_details(google: Google, location: Location) -> dict[str, str | None]:
+    if not isinstance(location, IcebergLocation):
+        return {}
+    from etl_loader.destinations.iceberg.catalog import RestCatalog
+
+    try:
+        table = RestCatalog(google, location).load()
+    except UnavailableError as error:
+        return {"metadata_location": None, "catalog_error": str(error)}
+    return {"metadata_location": table.metadata_location if table else None}

@@ -10,8 +10,8 @@ from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
 
-from etl_loader.destinations.iceberg.table.files import Files
-from etl_loader.destinations.iceberg.table.metadata import Json
+from etl_loader.destinations.iceberg.catalog import Json
+from etl_loader.destinations.iceberg.files import Files
 
 
 class ManifestReader:

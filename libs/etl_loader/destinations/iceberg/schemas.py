@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from etl_core.errors import UnavailableError
-from etl_loader.destinations.iceberg.table.metadata import Json, Table, stored_size
+from etl_loader.destinations.iceberg.catalog import Json, Table, stored_size
 from etl_loader.errors import BadFileError
 from etl_loader.reading.arrays.tables import arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns

@@ -8,10 +8,10 @@ import pyarrow as pa
 from pyiceberg.manifest import DataFile, ManifestEntry, ManifestFile
 
 from etl_core.state.bucket import Bucket
-from etl_loader.destinations.iceberg.table.files import Files
-from etl_loader.destinations.iceberg.table.manifests import ManifestReader
-from etl_loader.destinations.iceberg.table.metadata import Json, Table
-from etl_loader.destinations.iceberg.table.schemas import as_fields, field_ids, merged, walk
+from etl_loader.destinations.iceberg.catalog import Json, Table
+from etl_loader.destinations.iceberg.files import Files
+from etl_loader.destinations.iceberg.manifests import ManifestReader
+from etl_loader.destinations.iceberg.schemas import as_fields, field_ids, merged, walk
 from etl_loader.staging.field_ids import with_field_ids
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from etl_core.errors import UnavailableError
-from etl_loader.destinations.iceberg.table.files import Files, MissingFileError
+from etl_loader.destinations.iceberg.files import Files, MissingFileError
 
 
 class DiskFiles:

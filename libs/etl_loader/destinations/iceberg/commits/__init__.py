@@ -1,1 +1,0 @@
-"""How any change becomes one commit."""
