@@ -12,8 +12,7 @@ from statistics import median
 from benchmarks.ledger import DirectBucket
 from benchmarks.loading import Row
 from etl_cli.console.server import console_app
-from etl_cli.console.stages import StageAccess
-from etl_cli.console.watch import Watch
+from etl_cli.console.stages import StageAccess, Watch
 from etl_core.model.history import Entry
 from etl_core.model.loads import Counts, Load, SourceFile
 from etl_core.state.documents import encode

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from etl_cli.output.reports import all_histories, all_reports
-from etl_cli.project.reading import parse_project
+from etl_cli.project.feed_file import parse_project
 from etl_cli.release.bundle import build_release, upload_release
 from etl_core.clock import Clock
 from etl_core.config.settings import Settings

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from etl_cli.options import UsageError
-from etl_cli.targets.landing import landing_names, project_names
+from etl_cli.targets.object_names import landing_names, project_names
 
 
 def make(folder, *names):

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
+from etl_cli.commands.load_report import print_files
 from etl_cli.options import Selection
-from etl_cli.output.file_table import print_files
 from etl_cli.output.reports import file_report
 from etl_core.model.history import Entry, History
 from etl_core.model.loads import Counts, Load

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from etl_cli.output.inspection import inspect_file
-from etl_cli.project.reading import parse_project
-from etl_cli.project.suggesting import feed_table, likely_names, suggest_feed
+from etl_cli.commands.inspect import inspect_file
+from etl_cli.project.feed_file import parse_project
+from etl_cli.scaffold.feed_suggestions import feed_table, likely_names, suggest_feed
 from etl_core.config.feed import Feed
 from etl_core.config.globs import matches
 from tests.loader.table import lines

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from etl_cli.project.reading import parse_project
+from etl_cli.project.feed_file import parse_project
 from etl_core.errors import SettingsError
 from tests.loader.table import EXACT, TINY, Table, lines
 

@@ -14,7 +14,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from typer.testing import CliRunner
 
-from etl_cli.commands.lineage.service import app as command
+from etl_cli.commands.lineage import app as command
 from etl_core.errors import FormatError
 from etl_lineage.bootstrap import Service
 from etl_lineage.db.database import Database
@@ -82,7 +82,7 @@ def test_serve_needs_no_set_up_and_takes_events_with_a_token_from_the_image_comm
     serve = [
         sys.executable,
         "-c",
-        "from etl_cli.commands.lineage.service import app; app()",
+        "from etl_cli.commands.lineage import app; app()",
         "serve",
         "--port",
         str(port),

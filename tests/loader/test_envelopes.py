@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from etl_cli.project.reading import parse_project
+from etl_cli.project.feed_file import parse_project
 from etl_core.errors import SettingsError
 from etl_loader.reading.exact import walker
 from etl_loader.staging.row_writer import RowWriter

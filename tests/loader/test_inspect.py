@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from etl_cli.output.inspection import inspect_file
+from etl_cli.commands.inspect import inspect_file
 from etl_core.config.feed import Feed
 from etl_core.gcp.storage import GcsBucket
 from etl_loader.schema.columns import Schema
@@ -96,7 +96,7 @@ def test_the_example_files_load_cleanly(inspect, path, schema_file):
 
 def test_neither_spark_nor_google_s_clients_are_imported():
     script = (
-        "import sys, etl_cli.output.inspection; print(sorted({'pyspark', 'google.auth', 'pandas'} & set(sys.modules)))"
+        "import sys, etl_cli.commands.inspect; print(sorted({'pyspark', 'google.auth', 'pandas'} & set(sys.modules)))"
     )
 
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from etl_cli.project.reading import parse_project
+from etl_cli.project.feed_file import parse_project
 from etl_core.config.feed import DESTINATION_NAMES
 from etl_core.errors import SettingsError, UnavailableError
 from etl_core.gcp.secrets import read_hash_key

@@ -11,7 +11,7 @@ from etl_cli.main import app
 from etl_cli.output.reports import UnknownFileError
 from etl_cli.targets.ignored_objects import IgnoredWatch
 from etl_cli.targets.local import LocalTarget
-from etl_cli.targets.waiting import wait_for
+from etl_cli.targets.progress import wait_for
 from tests.keys.stages import FeedStage
 from tests.stages import json_lines
 

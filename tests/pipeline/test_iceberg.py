@@ -7,7 +7,7 @@ import sys
 import pytest
 from werkzeug import Request, Response
 
-from etl_cli.output.iceberg_clients import attaching
+from etl_cli.commands.dev import attaching
 from etl_core.config.settings import Settings
 from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError

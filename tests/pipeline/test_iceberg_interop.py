@@ -5,8 +5,8 @@ from functools import partial
 
 import pytest
 
-from etl_cli.output.iceberg_clients import SPARK_PACKAGES, spark_properties
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.commands.dev import SPARK_PACKAGES, spark_properties
+from etl_cli.targets.progress import request_task
 from etl_core.config.settings import Settings
 from etl_core.destinations.locations import iceberg_location
 from etl_core.gcp.iceberg import catalog_url

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from etl_cli.targets.known_files import by_names
+from etl_cli.targets.progress import request_task
 from etl_cli.targets.target import Target
-from etl_cli.targets.task_waiting import request_task
 from etl_core.errors import UnavailableError
 from etl_core.model.requeue import restore_loads
 from etl_core.state.queue import Ticket

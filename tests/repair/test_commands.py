@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from etl_cli.output.inspection import inspect_file
+from etl_cli.commands.inspect import inspect_file
 from etl_core.config.feed import Feed
 from etl_core.model.notes import warnings_among
 from tests.repair.stage import orders

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.targets.progress import request_task
 from etl_core.clock import Clock
 from etl_core.destinations.locations import iceberg_location
 from etl_core.model.requeue import replay_loads

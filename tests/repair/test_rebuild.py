@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from etl_cli.output.task_reports import task_report
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.targets.progress import request_task
 from etl_core.model.requeue import replay_loads
 from etl_core.state.held_formats import highest_format
 from etl_core.state.queue import Ticket

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from etl_cli.targets.known_files import by_names, still_unloaded
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.targets.progress import request_task
 from etl_core.errors import UnavailableError
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.unloads import superseded_generations

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from etl_cli.scaffold.new_project import write_project
+from etl_cli.scaffold.project_files import write_project
 from tests.programs import ROOT
 from tests.terraform.offline import offline_environment
 

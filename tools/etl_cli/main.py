@@ -9,16 +9,13 @@ from typing import Annotated
 
 import typer
 
+from etl_cli.commands import lineage
 from etl_cli.commands.console import console
-from etl_cli.commands.deploy import deploy
+from etl_cli.commands.deploy import deploy, doctor
 from etl_cli.commands.dev import dev
-from etl_cli.commands.doctor import doctor
 from etl_cli.commands.feeds import feeds
 from etl_cli.commands.init import init, upgrade
 from etl_cli.commands.inspect import inspect
-from etl_cli.commands.lineage import service as lineage
-from etl_cli.commands.lineage.show import show
-from etl_cli.commands.lineage.spark_config import spark_config
 from etl_cli.commands.query import query
 from etl_cli.commands.repair.compact import compact
 from etl_cli.commands.repair.rebuild import rebuild
@@ -26,6 +23,7 @@ from etl_cli.commands.repair.unload import unload
 from etl_cli.commands.requeue import backfill, replay
 from etl_cli.commands.run import run
 from etl_cli.commands.schema import schema
+from etl_cli.commands.spark_config import spark_config
 from etl_cli.commands.status import status
 from etl_cli.options import UsageError
 from etl_cli.output.terminal import say
@@ -42,7 +40,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
 for heading, commands in _COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=heading)(command)
-lineage.app.command()(show)
+lineage.app.command()(lineage.show)
 lineage.app.command()(spark_config)
 app.add_typer(lineage.app, name="lineage", rich_help_panel="See what happened")
 

@@ -7,14 +7,13 @@ from datetime import timedelta
 
 import pytest
 
-from etl_cli.console.pages.lists import page_of
-from etl_cli.console.pages.overview import stage_overview
+from etl_cli.console.feed_pages import stage_overview
+from etl_cli.console.file_pages import page_of
 from etl_cli.console.server import console_app
-from etl_cli.console.stages import StageAccess
-from etl_cli.console.watch import Watch
+from etl_cli.console.stages import StageAccess, Watch
 from etl_cli.output.task_reports import TaskReport
 from etl_cli.targets.known_files import by_names
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.targets.progress import request_task
 from etl_core.errors import UnavailableError
 from etl_core.model.history import Entry
 from tests.cli.console.shop import FEEDS, MARKUP, ODD_NAME, SECRET, orders, shop, target_of

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from etl_cli.targets.task_waiting import request_task
+from etl_cli.targets.progress import request_task
 from tests.cli.console.shop import FEEDS, LONG_NAMES, MARKUP, ODD_NAME, SECRET, orders, shop, target_of
 from tests.lineage.browser import chromium
 from tests.lineage.processes import running

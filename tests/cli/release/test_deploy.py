@@ -198,7 +198,7 @@ def test_scripts_that_were_changed_in_the_bucket_never_go_live(checkout, dev):
 
 
 def test_a_revision_that_starts_slowly_and_then_fails_is_reported_and_not_promoted(checkout, dev, monkeypatch):
-    monkeypatch.setattr("etl_cli.release.cloud_run._POLL_SECONDS", 0.05)
+    monkeypatch.setattr("etl_cli.release.deployed_stage._POLL_SECONDS", 0.05)
     checkout.apply("staging", transform=TRANSFORM)
     put = checkout.cloud.deployment.put
 

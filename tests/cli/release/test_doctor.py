@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from etl_cli.release.retention import Expiry, expiries
+from etl_cli.release.health_checks import Expiry, expiries
 from etl_core.gcp.clients import Google
 from etl_core.state.documents import encode
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from etl_cli.project.reading import parse_project
+from etl_cli.project.feed_file import parse_project
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.feed_changes import feed_changes
 from etl_core.errors import LakedropError

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from etl_cli.project.reading import read_project
+from etl_cli.project.feed_file import read_project
 from etl_cli.release.bundle import build_release
 from etl_cli.release.package_files import write_files
 from etl_core.config.settings import Settings

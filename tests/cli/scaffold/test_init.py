@@ -7,9 +7,9 @@ from typer.testing import CliRunner
 
 from etl_cli.main import app
 from etl_cli.options import UsageError
-from etl_cli.project.reading import read_project
+from etl_cli.project.feed_file import read_project
 from etl_cli.release.package_files import read_folder, write_files
-from etl_cli.scaffold import vendor
+from etl_cli.scaffold import project_files
 from etl_core.errors import LakedropError
 from tests.programs import conda_forge
 
@@ -95,7 +95,7 @@ def test_upgrade_needs_a_project(tmp_path):
 )
 def test_a_project_pins_the_lakedrop_that_wrote_it(tmp_path, monkeypatch, origin, requirement):
     installed = SimpleNamespace(version="1.2", read_text=lambda name: origin and json.dumps(origin))
-    monkeypatch.setattr(vendor, "distribution", lambda name: installed)
+    monkeypatch.setattr(project_files, "distribution", lambda name: installed)
 
     printed = invoke("init", tmp_path)
 

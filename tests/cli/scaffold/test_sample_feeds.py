@@ -3,7 +3,7 @@ import json
 import pytest
 
 from etl_cli.options import UsageError
-from etl_cli.project.reading import read_project
+from etl_cli.project.feed_file import read_project
 from etl_cli.release.package_files import write_files
 from etl_core.config.settings import Settings
 from etl_core.model.routing import Ignored, route

@@ -1,4 +1,4 @@
-"""`lakedrop deploy`."""
+"""`lakedrop deploy` and `lakedrop doctor`."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -8,12 +8,13 @@ import typer
 
 from etl_cli.options import AsJson, DryRun, UsageError
 from etl_cli.output.terminal import print_json, say
-from etl_cli.project.reading import read_project
+from etl_cli.project.feed_file import read_project
 from etl_cli.release.bundle import build_release
 from etl_cli.release.deployed_stage import TRIGGER_IMAGE, read_stage
 from etl_cli.release.feed_changes import FeedChange, changes_on
+from etl_cli.release.health_checks import examine
 from etl_cli.release.rollout_steps import Step, check_formats, live_version, mismatch, steps, stored_release
-from etl_cli.scaffold.vendor import VENDOR, vendor_differs
+from etl_cli.scaffold.project_files import VENDOR, vendor_differs
 from etl_core.errors import LakedropError
 
 _OTHER_MODULES = (
@@ -105,3 +106,22 @@ def _take(step: Step) -> str | None:
             raise
         return f"{error} Files load without this step. Deploy again to retry it."
     return None
+
+
+def doctor(
+    stage: Annotated[str, typer.Option(help="The stage to check, such as dev.", metavar="NAME")],
+    as_json: AsJson = False,
+) -> None:
+    """Check a deployed stage, changing nothing, and say how to mend what is wrong."""
+    findings = examine(read_stage(stage))
+    healthy = all(finding.ok for finding in findings)
+    if as_json:
+        print_json({"stage": stage, "ok": healthy, "checks": [asdict(finding) for finding in findings]})
+    else:
+        for finding in findings:
+            word, style = ("warn", "yellow") if finding.warning else ("ok", "") if finding.ok else ("FAIL", "red")
+            say(f"{word:5} {finding.check}: {finding.detail}", style)
+            if finding.remedy:
+                say(f"      {finding.remedy}")
+    if not healthy:
+        raise typer.Exit(1)

@@ -4,18 +4,15 @@ import time
 from contextlib import suppress
 from itertools import count
 
+from etl_cli.commands.load_report import print_files
 from etl_cli.options import Dir, Sets, Source, choose_stage
-from etl_cli.output.file_table import print_files
-from etl_cli.output.iceberg_clients import attaching
-from etl_cli.output.ignored import IgnoredSample
 from etl_cli.output.reports import FileReport, all_histories, all_reports
 from etl_cli.output.terminal import say
-from etl_cli.targets.ignored_objects import IgnoredWatch
+from etl_cli.targets.chosen_stage import open_target
+from etl_cli.targets.ignored_objects import IgnoredSample, IgnoredWatch
 from etl_cli.targets.local_lineage import lineage_page
-from etl_cli.targets.opening import open_target
-from etl_cli.targets.partition_check import check_partitioning
-from etl_cli.targets.target import Target
-from etl_core.destinations.locations import iceberg_location
+from etl_cli.targets.target import Target, check_partitioning
+from etl_core.destinations.locations import IcebergLocation, iceberg_location
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.model.loads import INPUT
 from etl_core.state.unreadable import skipping_unreadable
@@ -23,6 +20,10 @@ from etl_core.state.unreadable import skipping_unreadable
 _POLL_SECONDS = 0.3
 # Ignored objects are found by listing the whole bucket.
 _POLLS_PER_LISTING = 10
+_VERSION = "1.10.0"
+SPARK_PACKAGES = tuple(
+    f"org.apache.iceberg:{name}:{_VERSION}" for name in ("iceberg-spark-runtime-3.5_2.12", "iceberg-gcp-bundle")
+)
 
 
 def dev(sets: Sets = None, source: Source = None, folder: Dir = None) -> None:
@@ -95,3 +96,23 @@ def _tell(report: FileReport) -> None:
         print_files([report])
     else:
         say(f"{report.name} is {report.state}. {report.error or ''}".strip(), "dim")
+
+
+def spark_properties(catalog_url: str) -> dict[str, str]:
+    catalog = "spark.sql.catalog.lakedrop"
+    return {
+        catalog: "org.apache.iceberg.spark.SparkCatalog",
+        f"{catalog}.type": "rest",
+        f"{catalog}.uri": catalog_url,
+    }
+
+
+def attaching(catalog_url: str, location: IcebergLocation) -> list[str]:
+    """The catalog itself tells both where its files are served."""
+    table = location.address()
+    options = " ".join(f"--conf {name}={value}" for name, value in spark_properties(catalog_url).items())
+    return [
+        f"Iceberg catalog:     {catalog_url}",
+        f'  pyiceberg: RestCatalog("lakedrop", uri="{catalog_url}").load_table("{table}").scan().to_arrow()',
+        f'  Spark:     spark-sql --packages {",".join(SPARK_PACKAGES)} {options} -e "SELECT * FROM lakedrop.{table}"',
+    ]

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from etl_cli.options import AsJson, Dir, Source, StageChoice, StageName, choose_stage
 from etl_cli.output.terminal import console, plain, print_json, table
-from etl_cli.targets.opening import open_target
+from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import chosen_settings, stage_exists
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed

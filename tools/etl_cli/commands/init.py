@@ -11,9 +11,8 @@ import typer
 
 from etl_cli.options import DEFAULT_DIR, AsJson, UsageError
 from etl_cli.output.terminal import print_json, say
-from etl_cli.scaffold.new_project import SAMPLES, write_project
-from etl_cli.scaffold.vendor import PIN, VENDOR, installed_requirement, replace_vendor
-from etl_cli.targets.landing import project_names
+from etl_cli.scaffold.project_files import PIN, SAMPLES, VENDOR, installed_requirement, replace_vendor, write_project
+from etl_cli.targets.object_names import project_names
 from etl_core.config.feed import FEED_FILE
 from etl_core.errors import LakedropError
 
@@ -37,7 +36,7 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Write a project of your own: feeds, a transform, Terraform stages and workflows. Overwrites nothing."""
-    from etl_cli.scaffold.sample_feeds import suggest_project
+    from etl_cli.scaffold.feed_suggestions import suggest_project
 
     feeds, skipped = suggest_project(samples, project_names([samples], DEFAULT_DIR)) if samples else (None, [])
     with _writing(folder):

@@ -1,21 +1,37 @@
 """`lakedrop inspect`."""
 
+import secrets
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import IO, Annotated, Any
 
 import typer
+from rich.text import Text
 
 from etl_cli.options import AsJson, Dir, SetsOnce, Source, StageName, UsageError, choose_stage, find_feed
-from etl_cli.output.terminal import print_json
-from etl_cli.targets.opening import open_target
+from etl_cli.output.terminal import console, plain, print_json, say, table
+from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import chosen_settings, stage_exists
-from etl_core.config.feed import Feed
+from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.config.stage import Stage
+from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_core.model.routing import route
+from etl_core.state.bucket import Bucket
+from etl_loader.errors import BadFileError
+from etl_loader.reading.files.source import Source as FileSource
+from etl_loader.schema.columns import Schema, descendants, dotted_name
+from etl_loader.schema.declarations.declared import feed_declarations
+from etl_loader.schema.paths import spell
+from etl_loader.schema.store import SchemaStore
+from etl_loader.staging.file_reading import failed
+from etl_loader.staging.in_process import InProcessEngine
+from etl_loader.staging.passes import Reading
+from etl_loader.staging.tasks import ReadOptions
 
 _READING_SETTINGS = ("records_path", "encoding")
+_SHOWN = 10
 
 
 def inspect(
@@ -39,7 +55,7 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show how a file would load into the current table. Writes nothing and starts no Spark."""
-    from etl_cli.output.inspection import inspect_file
+    from etl_cli.commands.inspect import inspect_file
     from etl_local.stage.deployment import local_stage
 
     file, choice = files[0], choose_stage(folder, stage, sets, source)
@@ -70,7 +86,7 @@ def inspect(
 
 
 def _print_suggestion(files: list[Path], feed_name: str | None, given: Feed, *, as_json: bool) -> None:
-    from etl_cli.project.suggesting import feed_table, likely_names, suggest_feed
+    from etl_cli.scaffold.feed_suggestions import feed_table, likely_names, suggest_feed
 
     if pipe := next((file for file in files if not file.is_file()), None):
         raise UsageError(f"{pipe} is a pipe or a device. Save its text to a file first.")
@@ -89,3 +105,117 @@ def _likely_feed(stage: Stage, file: Path) -> Feed:
     parts = file.absolute().parts[1:]
     takers = (route(stage, "/".join(parts[start:])) for start in range(len(parts)))
     return next((taker for taker in takers if isinstance(taker, Feed)), stage.default_feed)
+
+
+@dataclass(frozen=True)
+class _DryRun:
+    """Storage and a schema store that only read."""
+
+    path: Path
+    schema: Schema
+
+    def read(self, file: SourceFile, start: int, end: int) -> bytes:
+        return FileSource.of_file(self.path).read(start, end)
+
+    def write(self, name: str, content: IO[bytes], size: int) -> StagedObject:
+        raise AssertionError("A dry run stages nothing.")
+
+    def latest(self) -> Schema:
+        return self.schema
+
+    def save_successor(self, grown: Schema) -> bool:
+        return True
+
+
+def inspect_file(path: Path, feed: Feed, state: Bucket | None, *, as_json: bool) -> bool:
+    """Prints what loading the file would do to the table as it is now. False when the file would fail."""
+    report = _report(path, feed, SchemaStore.of_live_table(state, feed).latest() if state else Schema())
+    if as_json:
+        print_json(report)
+    else:
+        _show(report)
+    return report["error"] is None
+
+
+def _report(path: Path, feed: Feed, schema: Schema) -> dict[str, Any]:
+    load = Load(SourceFile("", str(path), 0, path.stat().st_size, datetime.now(UTC)), "parquet")
+    report: dict[str, Any] = {"name": str(path), "feed": feed.name, "layout": None, "encoding": None, "gzip": False}
+    report |= {"compression": None, "records": 0, "rows": 0, "rejected": 0, "rescued": 0}
+    report |= {"columns": [], "rejects": [], "rescued_paths": {}, "notes": [], "error": None}
+    if not path.is_file():
+        # A pipe has no size, so it would pass for an empty file.
+        return report | {"error": failed(load, "This is a pipe or a device. Save its text to a file first.").error}
+    try:
+        # No hash is shown or stored, so any key will do, and the user needs no access to the stage's.
+        options = ReadOptions(
+            feed, feed_declarations(feed, _schema_text(feed.schema_file)), hash_key=secrets.token_bytes()
+        )
+    except BadFileError as error:
+        return report | {"error": failed(load, error.reason).error}
+    dry_run = _DryRun(path, schema)
+    reading = Reading([load], options, dry_run, InProcessEngine(dry_run))
+    reading.read()
+    reading.conform()
+    file, result = reading.files[0], reading.results()[load.id]
+    first = file.outcomes[0]
+    report |= {
+        "layout": first.layout,
+        "encoding": first.text_format.encoding,
+        "gzip": first.text_format.compression == "gzip",
+        "compression": first.text_format.compression,
+    }
+    report |= asdict(result.counts) | {"rejects": file.first_rejects[:_SHOWN]}
+    if isinstance(result, Failed):
+        return report | {"error": result.error}
+    notes = [*result.notes]
+    if feed.transform:
+        notes.append(f"The transform {feed.transform} was not run. These are the columns that it is given.")
+    return report | {"columns": _columns(reading, options), "rescued_paths": dict(file.rescued_paths), "notes": notes}
+
+
+def _schema_text(schema_file: str | None) -> str | None:
+    if not schema_file:
+        return None
+    try:
+        return Path(schema_file).read_text(encoding="utf-8")
+    except (OSError, UnicodeDecodeError) as error:
+        raise BadFileError(f"The schema_file {schema_file} cannot be read: {error}") from None
+
+
+def _columns(reading: Reading, options: ReadOptions) -> list[dict[str, Any]]:
+    existing = {dotted_name(chain) for chain in descendants(options.written(reading.before))}
+    return [
+        {
+            "name": dotted_name(chain),
+            "type": chain[-1].type + "[]" * chain[-1].repeated,
+            "key": spell(tuple(column.key for column in chain)),
+            "renamed": chain[-1].key != chain[-1].name,
+            "new": dotted_name(chain) not in existing,
+        }
+        for chain in descendants(options.written(reading.schema))
+        # A transform is given the abandoned columns too.
+        if options.feed.transform or not any(column.retired for column in chain)
+    ]
+
+
+def _show(report: dict[str, Any]) -> None:
+    say(report["name"] + f" (feed {report['feed']})" * (report["feed"] != DEFAULT_FEED), "bold")
+    if report["layout"]:
+        encoding = ", ".join(filter(None, (report["encoding"], report["compression"])))
+        say(f"Layout: {report['layout']}. Encoding: {encoding}.")
+    say("Records: {records:,}. Rows: {rows:,}. Rejected: {rejected:,}. Rescued values: {rescued:,}.".format(**report))
+    if report["columns"]:
+        console().print(table(("Column", "Type", "Renamed from", "New"), map(_row, report["columns"])))
+    for reason in report["rejects"]:
+        say(f"Reject: {reason}", "yellow")
+    for note in report["notes"]:
+        say(note)
+    if report["error"]:
+        say(f"Would fail. {report['error']}", "red")
+    else:
+        say("Would load.", "green")
+
+
+def _row(column: dict[str, Any]) -> list[Text]:
+    cells = column["name"], column["type"], column["key"] if column["renamed"] else "", "yes" if column["new"] else ""
+    return [plain(cell) for cell in cells]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from etl_cli.commands.outcome import files_json, outputs, report
+from etl_cli.commands.load_report import files_json, outputs, report
 from etl_cli.options import (
     AsJson,
     Dir,
@@ -25,10 +25,9 @@ from etl_cli.options import (
 )
 from etl_cli.output.reports import all_histories, file_report, find_history, selected_histories
 from etl_cli.output.terminal import print_json, say
-from etl_cli.targets.opening import open_target
-from etl_cli.targets.partition_check import check_partitioning
-from etl_cli.targets.target import Target
-from etl_cli.targets.waiting import AwaitedLoad, wait_for
+from etl_cli.targets.chosen_stage import open_target
+from etl_cli.targets.progress import AwaitedLoad, wait_for
+from etl_cli.targets.target import Target, check_partitioning
 from etl_core.config.feed import Feed
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from etl_cli.commands.outcome import report
+from etl_cli.commands.load_report import report
 from etl_cli.options import AsJson, Dir, Sets, Source, StageName, UsageError, choose_stage, object_name
 from etl_cli.output.reports import FileReport
 from etl_cli.output.terminal import say
-from etl_cli.targets.landing import landing_names, project_names
-from etl_cli.targets.opening import open_target
-from etl_cli.targets.partition_check import check_partitioning
-from etl_cli.targets.waiting import AwaitedLoad, wait_for
+from etl_cli.targets.chosen_stage import open_target
+from etl_cli.targets.object_names import landing_names, project_names
+from etl_cli.targets.progress import AwaitedLoad, wait_for
+from etl_cli.targets.target import check_partitioning
 from etl_core.model.routing import Ignored, route
 
 

@@ -7,7 +7,7 @@ import typer
 
 from etl_cli.options import AsJson, Dir, Source, StageName, choose_stage, find_feed
 from etl_cli.output.terminal import console, plain, print_json, say, table
-from etl_cli.targets.opening import open_target
+from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import stage_exists
 
 _HEADINGS = ("column", "type", "key", "added (UTC)", "version")

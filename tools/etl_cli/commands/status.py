@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from etl_cli.commands.outcome import files_json
+from etl_cli.commands.load_report import files_json, print_files, print_warnings, summary_line
 from etl_cli.options import (
     AsJson,
     Dir,
@@ -23,13 +23,11 @@ from etl_cli.options import (
     choose_stage,
     find_feed,
 )
-from etl_cli.output.file_table import print_files, print_warnings, summary_line
-from etl_cli.output.ignored import IgnoredSample
 from etl_cli.output.reports import STATES, FileReport, UnknownFileError, all_reports, find_history, selected_histories
 from etl_cli.output.task_reports import unended_tasks
 from etl_cli.output.terminal import cell, console, plain, print_json, say, table
-from etl_cli.targets.ignored_objects import find_ignored, ignored_object
-from etl_cli.targets.opening import open_target
+from etl_cli.targets.chosen_stage import open_target
+from etl_cli.targets.ignored_objects import IgnoredSample, find_ignored, ignored_object
 from etl_cli.targets.saved_settings import stage_exists
 from etl_cli.targets.target import Target
 from etl_core.model.history import History

@@ -10,15 +10,17 @@ from datetime import datetime
 from importlib.resources import files
 from typing import Any
 
-from flask import Flask, Response, abort, request, send_from_directory
+from flask import Blueprint, Flask, Response, abort, request, send_from_directory
 from flask.json.provider import DefaultJSONProvider
 from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from etl_cli.console.routes import api_routes
-from etl_cli.console.stages import StageAccess
-from etl_cli.console.watch import Watch
-from etl_cli.options import UsageError
+from etl_cli.console.feed_pages import PERIODS, feed_overview, stage_overview
+from etl_cli.console.file_pages import file_details, file_list, ignored_list, load_log
+from etl_cli.console.files import FILE_STATES
+from etl_cli.console.snapshots import Snapshot
+from etl_cli.console.stages import StageAccess, Watch
+from etl_cli.options import UsageError, find_feed
 from etl_cli.output.reports import UnknownFileError
 from etl_core.errors import LakedropError
 
@@ -33,6 +35,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
+Json = dict[str, Any]
 
 
 class _Json(DefaultJSONProvider):
@@ -108,3 +111,68 @@ def _listen(port: int | None) -> socket.socket:
         return socket.create_server(("127.0.0.1", port or 0))
     except OSError as error:
         raise UsageError(f"Cannot serve on port {port}: {error.strerror}. Pick another with --port.") from error
+
+
+def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
+    api = Blueprint("api", __name__, url_prefix="/api")
+
+    def snapshot() -> Snapshot:
+        return watch.snapshot or abort(503, watch.error or "The ledger is still being read.")
+
+    @api.get("/stage")
+    def stage() -> Json:
+        """What an open page asks for every few seconds."""
+        watch.want_refresh()
+        known = watch.snapshot
+        answer = {"title": access.title, "error": watch.error, "loads_read": watch.loads_read}
+        return answer | ({"revision": known.revision, "read_at": known.read_at} if known else {})
+
+    @api.get("/overview")
+    def overview() -> Json:
+        return stage_overview(snapshot(), _period(), access.options)
+
+    @api.get("/feed")
+    def feed() -> Json:
+        known = snapshot()
+        return feed_overview(known, find_feed(known.feeds, request.args["feed"]), _period(), access.options)
+
+    @api.get("/columns")
+    def columns() -> Json:
+        # It brings in Arrow, which `dev` would otherwise wait for.
+        from etl_loader.schema.history import feed_columns
+
+        found = find_feed(snapshot().feeds, request.args["feed"])
+        with access.open() as target:
+            return {"columns": feed_columns(target.ledger.state, found)}
+
+    @api.get("/files")
+    def files() -> Json:
+        given = request.args
+        if (state := given.get("state")) and state not in FILE_STATES:
+            abort(400, f"A file's state is one of {', '.join(FILE_STATES)}, and not {state!r}.")
+        return file_list(snapshot(), given.get("feed"), given.get("q", ""), state, given.get("page", 1, int))
+
+    @api.get("/ignored")
+    def ignored() -> Json:
+        return ignored_list(snapshot(), request.args.get("q", ""), request.args.get("page", 1, int))
+
+    @api.get("/file")
+    def file() -> Json:
+        known, given = snapshot(), request.args
+        with access.open() as target:
+            page = given.get("page", type=int)
+            return file_details(target, known, given["name"], given.get("load"), page, access.options)
+
+    @api.get("/log")
+    def log() -> Json:
+        known = snapshot()
+        with access.open() as target:
+            return load_log(target, known, request.args["name"], request.args["load"])
+
+    api.add_url_rule("/lineage", "lineage", lambda: {"address": access.lineage()})
+    return api
+
+
+def _period() -> str:
+    period = request.args.get("period", "")
+    return period if period in PERIODS else "24h"

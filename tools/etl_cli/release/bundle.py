@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from etl_cli.project.reading import Project
+from etl_cli.project.feed_file import Project
 from etl_cli.release.images import image_files, image_packages
 from etl_cli.release.package_files import locate, read_files
 from etl_cli.release.transform_files import transform_files

@@ -8,7 +8,7 @@ from functools import partial
 from etl_cli.project.values import shown
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
-from etl_cli.release.rerouting import TooManyOverlapsError, rerouted
+from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage, shipped_schema_file
 from etl_core.errors import LakedropError

@@ -7,11 +7,9 @@ from functools import partial
 from typing import Any
 
 from etl_cli.release.bundle import fetch_release
-from etl_cli.release.deployed_stage import EXPRESS_IMAGE, Deployed
-from etl_cli.release.quota import read_quotas
-from etl_cli.release.retention import expiries, raw_bucket_costs
+from etl_cli.release.deployed_stage import EXPRESS_IMAGE, REQUEST_TIMEOUT, Deployed, ack_deadline
 from etl_cli.release.rollout_steps import mismatch
-from etl_cli.release.subscription import REQUEST_TIMEOUT, ack_deadline
+from etl_core.config.batch_size import batch_cpus, batch_disk_gib
 from etl_core.config.lineage import listener_jar
 from etl_core.errors import LakedropError, UnavailableError
 from etl_core.gcp.clients import unavailable_on_error
@@ -19,6 +17,18 @@ from etl_core.gcp.clients import unavailable_on_error
 # A sweep starts every minute and seldom takes more than two.
 _SWEEP_OVERDUE = timedelta(minutes=5)
 _TIMEOUT = 20
+# `gcloud storage cp` leaves the parts of a large upload here.
+_UPLOAD_PARTS = "gcloud/tmp/parallel_composite_uploads/"
+
+UNVERSIONED = (
+    "It is not versioned, so a file that is overwritten or deleted before it has loaded is lost, "
+    "and one that is overwritten or deleted later cannot be replayed."
+)
+_CONDITIONS = {
+    "age": "at {} days old",
+    "daysSinceNoncurrentTime": "{} days after they are overwritten or deleted",
+    "numNewerVersions": "once {} newer ones exist",
+}
 
 
 @dataclass(frozen=True)
@@ -201,3 +211,76 @@ def _sweep(deployed: Deployed) -> str:
         remedy = f"Mend that; a missing grant comes back with `make apply STAGE={deployed.name}`. Files stay queued."
         raise _Fault(f"The sweep of {when} met: {' '.join(record.problems)}", remedy)
     return f"The last one was at {when}, with {record.queued:,} queued and {record.running:,} running."
+
+
+@dataclass(frozen=True)
+class Quota:
+    metric: str
+    limit: int
+    # By everything in the project but this stage's batches.
+    used_by_others: int
+    per_batch: int
+
+    @property
+    def batches(self) -> int:
+        """How many fit at once."""
+        return max(0, self.limit - self.used_by_others) // self.per_batch
+
+    def needed_for(self, batches: int) -> int:
+        return self.used_by_others + batches * self.per_batch
+
+
+def read_quotas(deployed: Deployed) -> list[Quota]:
+    """Only those that the project has: an older project has no global limit on CPUs."""
+    from etl_trigger.runners.dataproc import DataprocRunner
+
+    stage = deployed.stage
+    cpus = batch_cpus(stage.settings)
+    per_batch = {"CPUS": cpus, "CPUS_ALL_REGIONS": cpus, "DISKS_TOTAL_GB": batch_disk_gib(stage.settings)}
+    project = f"compute/v1/projects/{stage.project}"
+    with unavailable_on_error(f"Reading the Compute Engine quotas of {stage.project}"):
+        places = [
+            deployed.google.call("compute", "GET", path) for path in (f"{project}/regions/{stage.region}", project)
+        ]
+    ours = len(DataprocRunner(deployed.google.dataproc(stage.region), stage).unfinished())
+    return [
+        Quota(quota["metric"], int(quota["limit"]), max(0, int(quota["usage"]) - ours * needed), needed)
+        for place in places
+        for quota in place.get("quotas", [])
+        # A negative limit is none.
+        if (needed := per_batch.get(quota["metric"])) and quota["limit"] >= 0
+    ]
+
+
+@dataclass(frozen=True)
+class Expiry:
+    spares_live_objects: bool
+    description: str
+
+
+def expiries(bucket: Any) -> list[Expiry]:
+    conditions = [rule["condition"] for rule in bucket.lifecycle_rules if rule["action"]["type"] == "Delete"]
+    return [_expiry(condition) for condition in conditions if condition.get("matchesPrefix") != [_UPLOAD_PARTS]]
+
+
+def _expiry(condition: dict[str, Any]) -> Expiry:
+    old_only = bool(
+        condition.get("isLive") is False
+        or condition.get("numNewerVersions")
+        or condition.keys() & {"daysSinceNoncurrentTime", "noncurrentTimeBefore"}
+    )
+    words = ["A lifecycle rule deletes", "old generations" if old_only else "objects"]
+    if prefixes := condition.get("matchesPrefix"):
+        words.append(f"under {', '.join(prefixes)}")
+    words += [text.format(condition[name]) for name, text in _CONDITIONS.items() if name in condition]
+    return Expiry(old_only, f"{' '.join(words)}.")
+
+
+def raw_bucket_costs(bucket: Any) -> list[str]:
+    costs = [] if bucket.versioning_enabled else [UNVERSIONED]
+    if rules := [expiry.description for expiry in expiries(bucket)]:
+        costs += [
+            *rules,
+            "Rows that are loaded stay, but a deleted file cannot be replayed, and fails if still queued.",
+        ]
+    return costs

@@ -6,9 +6,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from etl_cli.release.bundle import Release, fetch_release, upload_release
-from etl_cli.release.deployed_stage import EXPRESS_IMAGE, LINEAGE_IMAGE, TRIGGER_IMAGE, Deployed
+from etl_cli.release.deployed_stage import (
+    EXPRESS_IMAGE,
+    LINEAGE_IMAGE,
+    REQUEST_TIMEOUT,
+    TRIGGER_IMAGE,
+    Deployed,
+    raise_ack_deadline,
+)
 from etl_cli.release.images import build_image, copy_image
-from etl_cli.release.subscription import REQUEST_TIMEOUT, raise_ack_deadline
 from etl_core.config.feed import FeedFile
 from etl_core.config.settings import Settings
 from etl_core.config.stage import default_feed

@@ -1,11 +1,16 @@
-"""Finds the objects of the raw bucket that no feed takes. Nothing records them, so the answer is never out of date."""
+"""Finds and lists the objects of the raw bucket that no feed takes."""
 
-from collections.abc import Container, Iterator
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 from etl_cli.options import Selection, object_name, whole_name
+from etl_cli.output.terminal import say
 from etl_cli.targets.target import Target
+from etl_core.config.feed import FEED_FILE
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import SourceFile
 from etl_core.model.routing import Ignored, route
@@ -13,6 +18,9 @@ from etl_core.state.unreadable import skipping_unreadable
 
 # A shared bucket may hold any number of other people's objects.
 _MOST_UNTAKEN = 100_000
+# Capped for each reason too, so that a thousand objects of one kind do not hide one of another.
+_MOST_OF_A_REASON = 20
+_MOST_LISTED = 100
 
 
 def find_ignored(
@@ -62,3 +70,39 @@ def _untaken(target: Target, prefix: str) -> Iterator[tuple[SourceFile, Ignored]
     for file in target.bucket(target.stage.raw_bucket).files(prefix):
         if isinstance(taker := route(target.stage, file.name), Ignored):
             yield file, taker
+
+
+@dataclass
+class IgnoredSample:
+    listed: list[Ignored] = field(default_factory=list)
+    by_reason: Counter[str] = field(default_factory=Counter)
+
+    @classmethod
+    def of(cls, objects: Iterable[Ignored]) -> "IgnoredSample":
+        sample = cls()
+        for ignored in objects:
+            sample.add(ignored)
+        return sample
+
+    def add(self, ignored: Ignored) -> None:
+        """One that is expected is not even counted."""
+        if ignored.expected:
+            return
+        self.by_reason[ignored.reason] += 1
+        if self.by_reason[ignored.reason] <= _MOST_OF_A_REASON and len(self.listed) < _MOST_LISTED:
+            self.listed.append(ignored)
+
+    def json(self) -> dict[str, Any]:
+        """The keys that it adds to a report."""
+        listed = [{"name": ignored.name, "reason": ignored.reason} for ignored in self.listed]
+        return {"ignored": listed, "ignored_count": self.by_reason.total()}
+
+    def show(self) -> None:
+        if not self.listed:
+            return
+        say()
+        for ignored in self.listed:
+            say(f"Ignored {ignored.name}. {ignored.reason}", "yellow")
+        if more := self.by_reason.total() - len(self.listed):
+            say(f"... and {more:,} more that no feed takes.", "yellow")
+        say(f"To hear no more of an object, add a glob for it to `ignore` at the top of {FEED_FILE}.", "dim")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from etl_cli.options import StageChoice
-from etl_cli.project.reading import Project, read_project
+from etl_cli.project.feed_file import Project, read_project
 from etl_core.config.feed import FeedFile
 from etl_core.config.settings import Settings
 from etl_core.state.documents import decode, encode

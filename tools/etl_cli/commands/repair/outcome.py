@@ -8,8 +8,8 @@ import typer
 
 from etl_cli.output.task_reports import TaskReport, task_report
 from etl_cli.output.terminal import print_json, say
+from etl_cli.targets.progress import wait_for_task
 from etl_cli.targets.target import Target
-from etl_cli.targets.task_waiting import wait_for_task
 from etl_core.model.loads import SourceFile
 from etl_core.model.tasks import Task
 

@@ -21,10 +21,10 @@ from etl_cli.options import (
     queueing_purpose,
 )
 from etl_cli.output.terminal import print_json, say
-from etl_cli.targets.opening import open_target
+from etl_cli.targets.chosen_stage import open_target
+from etl_cli.targets.progress import request_task
 from etl_cli.targets.saved_settings import chosen_settings
 from etl_cli.targets.target import Target
-from etl_cli.targets.task_waiting import request_task
 from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.config.stage import shipped_schema_file
 from etl_core.model.tasks import Task

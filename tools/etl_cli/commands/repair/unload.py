@@ -9,10 +9,10 @@ import typer
 from etl_cli.commands.repair.outcome import WaitForTask, conclude_task, generation_json, list_generations, print_task
 from etl_cli.options import AsJson, Dir, DryRun, Source, StageName, UsageError, choose_stage, queueing_purpose
 from etl_cli.output.terminal import print_json, say
+from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.known_files import KnownFile, by_names, by_prefix, purge_generations, still_unloaded
-from etl_cli.targets.opening import open_target
+from etl_cli.targets.progress import request_task, wait_for_task
 from etl_cli.targets.target import Target
-from etl_cli.targets.task_waiting import request_task, wait_for_task
 from etl_core.model.loads import SourceFile
 from etl_core.model.tasks import Task
 from etl_core.model.unloads import superseded_generations

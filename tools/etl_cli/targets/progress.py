@@ -1,19 +1,22 @@
-"""Follows files through the ledger until they end, showing progress."""
+"""Waits for loads and tasks to end, and shows their progress."""
 
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from etl_cli.output.reports import FileReport, acceptance, file_report
+from etl_cli.output.task_reports import TaskReport, task_report
 from etl_cli.output.terminal import console, say
 from etl_cli.targets.target import Target
 from etl_core.model.loads import Load, digest
+from etl_core.model.tasks import Task, TaskKind
 from etl_core.state.ledger import Ledger
+from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import last_problems
 from etl_core.state.unreadable import skipping_unreadable
 
@@ -21,6 +24,7 @@ from etl_core.state.unreadable import skipping_unreadable
 _READ_IN_TURN = 8
 # After this long, the sweep's problems are shown, since they may be the reason for the wait.
 _PATIENCE_SECONDS = 20
+_SHORTEST_POLL_SECONDS = 0.25
 
 
 class AwaitedLoad(NamedTuple):
@@ -110,3 +114,24 @@ def _progress(total: int, *, quiet: bool) -> Iterator[Callable[[int, int], None]
             bar.update(task, completed=ended, description=f"{running} running" if running else "Waiting to start")
 
         yield show
+
+
+def request_task(target: Target, kind: TaskKind, **details: Any) -> Task:
+    task = Task.new(kind, target.ledger.clock.now(), release=target.release, **details)
+    target.ledger.tasks.request(task)
+    return task
+
+
+def wait_for_task(target: Target, task: Task, *, quiet: bool) -> TaskReport:
+    told: set[str] = set()
+    while not (report := task_report(target.ledger, task)).ended:
+        target.check_running()
+        news = [report.message] if report.state == "running" else []
+        news += (f"Problem: {problem}" for problem in last_problems(target.ledger.state))
+        for line in () if quiet else (line for line in news if line not in told):
+            say(line, "yellow" if line.startswith("Problem") else "dim", errors=True)
+            told.add(line)
+        time.sleep(max(_SHORTEST_POLL_SECONDS, target.poll_seconds))
+    plans = (slot.plan for slot in Plans(target.ledger.state).slots().values() if slot)
+    target.settle({plan.batch_id for plan in plans if plan.task and plan.task.task.id == task.id})
+    return report

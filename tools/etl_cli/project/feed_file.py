@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from etl_cli.project.checks import CHECKS
+from etl_cli.project.feed_checks import CHECKS
 from etl_cli.project.values import READERS, read_globs, suggestion
 from etl_core.config.feed import DEFAULT_FEED, FEED_FILE, Feed, FeedFile
 from etl_core.config.settings import DECLARATIONS

@@ -1,4 +1,4 @@
-"""A feed's health and figures, and the chart. Nothing here does I/O."""
+"""The data of the console's overview and of a feed's page."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,7 @@ from itertools import islice
 from statistics import median
 from typing import Any
 
+from etl_cli.console import attention
 from etl_cli.console.files import WAITING, FileRow
 from etl_cli.console.snapshots import Snapshot
 from etl_core.config.feed import Feed
@@ -87,3 +88,36 @@ def rules(feed: Feed) -> dict[str, Any]:
     """The keys of lakedrop.toml that the feed sets, and the few whose defaults matter most."""
     unset = asdict(Feed(feed.name))
     return {key: value for key, value in asdict(feed).items() if value != unset[key] or key in _ALWAYS_SHOWN}
+
+
+def stage_overview(snapshot: Snapshot, period: str, options: Sequence[str]) -> dict[str, Any]:
+    summaries = [feed_summary(snapshot, feed) for feed in snapshot.feeds.values()]
+    # The default feed comes last. A project need not use it, and then it is only in the way.
+    if len(summaries) > 1 and summaries[-1]["health"] == "empty":
+        summaries.pop()
+    of_feeds = (item for summary in summaries for item in attention.of_feed(snapshot, summary))
+    return {
+        "attention": _with_commands([*of_feeds, *attention.of_stage(snapshot)], options),
+        "tasks": snapshot.tasks,
+        "feeds": summaries,
+        "chart": chart(snapshot.files.ended, period, snapshot.read_at),
+        "first_command": None if snapshot.files.rows else attention.command_line(["run"], options, "PATH"),
+    }
+
+
+def feed_overview(snapshot: Snapshot, feed: Feed, period: str, options: Sequence[str]) -> dict[str, Any]:
+    summary = feed_summary(snapshot, feed)
+    ended = (entry for entry in snapshot.files.ended if entry.load.feed == feed.name)
+    return {
+        "attention": _with_commands(attention.of_feed(snapshot, summary), options),
+        "tasks": [task for task in snapshot.tasks if task.feed in (None, feed.name)],
+        "feed": summary,
+        "chart": chart(ended, period, snapshot.read_at),
+        "rescued_paths": rescued_paths(snapshot, feed),
+        "rules": rules(feed),
+    }
+
+
+def _with_commands(items: Iterable[attention.Item], options: Sequence[str]) -> list[dict[str, Any]]:
+    urgent_first = sorted(items, key=lambda item: item.tone != "bad")
+    return [asdict(item) | {"command": attention.command_line(item.arguments, options)} for item in urgent_first]

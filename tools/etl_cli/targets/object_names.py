@@ -1,4 +1,4 @@
-"""Which files `lakedrop run` lands, and under which names."""
+"""The object names under which `lakedrop run` uploads files."""
 
 import os
 import re

@@ -1,14 +1,37 @@
-"""Checks of a feed's columns, and of key, order_by, deleted_when and partition_by against them and each other."""
+"""Checks of a feed's keys against each other and against the project's files."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from etl_cli.project.values import shown
 from etl_core.config.feed import Feed
-from etl_core.config.paths import parse_path
+from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
 from etl_loader.schema.declarations.declared import ColumnsError, feed_declarations
 from etl_loader.schema.declarations.options import Declaration
+
+# The key at fault, and a sentence that goes on from the key's name and gives the remedy.
+Problem = tuple[str, str]
+
+
+def _files(feed: Feed, folder: Path) -> Iterator[Problem]:
+    if not feed.files:
+        yield "files", f'is missing. Say which objects the feed takes, as in files = "{feed.name}/**/*.json".'
+
+
+def _schema_file(feed: Feed, folder: Path) -> Iterator[Problem]:
+    if feed.schema_file and not (folder / feed.schema_file).is_file():
+        yield "schema_file", f"names {folder / feed.schema_file}, which is not a file. Give its path from {folder}."
+
+
+def _envelope(feed: Feed, folder: Path) -> Iterator[Problem]:
+    if feed.records_path:
+        try:
+            parse_records_path(feed.records_path)
+        except ValueError as error:
+            yield "records_path", f"{error}."
+    elif feed.envelope_fields:
+        yield "envelope_fields", "needs a records_path, which says where in the envelope the records are."
 
 
 def key_problems(feed: Feed, folder: Path) -> Iterator[tuple[str, str]]:
@@ -76,3 +99,7 @@ def _declarations(feed: Feed, folder: Path) -> tuple[Declaration, ...] | None:
 def _read(feed: Feed, folder: Path) -> tuple[Declaration, ...]:
     text = (folder / feed.schema_file).read_text(encoding="utf-8") if feed.schema_file else None
     return feed_declarations(feed, text).declarations
+
+
+# Each is given the feed and the project's folder.
+CHECKS = (_files, _schema_file, _envelope, column_problems, key_problems, partition_problems)

@@ -1,16 +1,16 @@
-"""One object name: its loads, and one load's rejects and log. These are read from the stage when asked for."""
+"""The data of the console's lists of files and of one file's page."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
-from etl_cli.console.files import file_state
-from etl_cli.console.pages.attention import command_line
-from etl_cli.console.pages.feeds import delay_seconds
-from etl_cli.console.pages.lists import PAGE_SIZE, page_of
+from etl_cli.console.attention import command_line
+from etl_cli.console.feed_pages import delay_seconds
+from etl_cli.console.files import FILE_STATES, FileRow, file_state, reason_without_name
 from etl_cli.console.snapshots import Snapshot
 from etl_cli.output.reports import UnknownFileError, acceptance, file_report
 from etl_cli.targets.target import Target
@@ -18,9 +18,53 @@ from etl_core.errors import UnavailableError
 from etl_core.model.history import History, Progress
 from etl_core.model.routing import removed_feed_reason
 
+T = TypeVar("T")
+
+PAGE_SIZE = 50
 _MOST_REJECTS = 20
 _LONGEST_REJECT = 2000
 _LONGEST_LOG = 100_000
+
+
+def page_of(items: Sequence[T], page: int) -> tuple[Sequence[T], dict[str, int]]:
+    """Pages count from 1. An address that is past the end gets the last one."""
+    pages = max(1, -(-len(items) // PAGE_SIZE))
+    page = min(max(1, page), pages)
+    start = (page - 1) * PAGE_SIZE
+    return items[start : start + PAGE_SIZE], {"page": page, "pages": pages, "start": start, "total": len(items)}
+
+
+def file_list(snapshot: Snapshot, feed: str | None, text: str, state: str | None, page: int) -> dict[str, Any]:
+    found = snapshot.files.search(feed, text)
+    counts = Counter(row.state for row in found)
+    rows, paging = page_of([row for row in found if row.state == state] if state else found, page)
+    return {
+        "files": [_describe(row) for row in rows],
+        "paging": paging,
+        "states": {name: counts[name] for name in FILE_STATES},
+        "ignored": ignored_list(snapshot, text, 1)["paging"]["total"] if text and not feed else 0,
+    }
+
+
+def ignored_list(snapshot: Snapshot, text: str, page: int) -> dict[str, Any]:
+    found = snapshot.ignored or ()
+    for word in text.casefold().split():
+        found = [ignored for ignored in found if word in ignored.name.casefold()]
+    objects, paging = page_of(sorted(found, key=lambda ignored: ignored.expected), page)
+    return {"listed": snapshot.ignored is not None, "unlisted": snapshot.unlisted, "objects": objects, "paging": paging}
+
+
+def _describe(row: FileRow) -> dict[str, Any]:
+    entry, load = row.entry, row.entry.load
+    return asdict(entry.counts) | {
+        "name": load.file.name,
+        "load_id": load.id,
+        "feed": load.feed,
+        "state": row.state,
+        "landed_at": load.file.landed_at,
+        "delay_seconds": delay_seconds(entry),
+        "error": reason_without_name(entry) if row.state in ("failed", "queued") else None,
+    }
 
 
 def file_details(
@@ -38,12 +82,16 @@ def file_details(
     chosen = _find(history, load_id) if load_id else loads[0]
     listed, paging = page_of(loads, page or loads.index(chosen) // PAGE_SIZE + 1)
     accepted = acceptance(target.ledger)
-    load = _describe(chosen, history, accepted) | _steps(chosen) | _rejects(target, chosen, history)
+    load = _describe_load(chosen, history, accepted) | _steps(chosen) | _rejects(target, chosen, history)
     if load["state"] == "queued" and load["feed"] not in snapshot.feeds:
         load["error"] = removed_feed_reason(load["feed"])
     if load["state"] == "failed" and chosen in history.latest():
         load["command"] = command_line(["replay", "--failed"], options, name)
-    return details | {"loads": [_describe(one, history, accepted) for one in listed], "paging": paging, "load": load}
+    return details | {
+        "loads": [_describe_load(one, history, accepted) for one in listed],
+        "paging": paging,
+        "load": load,
+    }
 
 
 def load_log(target: Target, snapshot: Snapshot, name: str, load_id: str) -> dict[str, Any]:
@@ -65,7 +113,7 @@ def _find(history: History, load_id: str) -> Progress:
     return history.loads[load_id]
 
 
-def _describe(progress: Progress, history: History, accepted: Callable[[str], bool]) -> dict[str, Any]:
+def _describe_load(progress: Progress, history: History, accepted: Callable[[str], bool]) -> dict[str, Any]:
     load, last = progress.load, progress.last
     return asdict(file_report(load, history, accepted)) | {
         "state": file_state(last, history),

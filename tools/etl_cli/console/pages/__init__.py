@@ -1,1 +1,0 @@
-"""What each screen shows, as the JSON that the page asks for."""
