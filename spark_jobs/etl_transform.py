@@ -11,7 +11,7 @@ from etl_core.logs import log_to_stdout
 from etl_core.model.loads import Failed, Staged
 from etl_loader.bootstrap import connect
 from etl_loader.run import JobRun
-from etl_loader.staging.passes import Reading
+from etl_loader.staging.driver import Reading
 from etl_loader.tasks.running import run_step
 from etl_loader.tasks.survey import survey_files
 

@@ -156,7 +156,7 @@ class Stepped(Installed):
 
     def run_job(self, batch_id):
         from etl_loader.bootstrap import connect as connect_job
-        from etl_loader.staging.in_process import InProcessEngine
+        from etl_loader.staging.engine import InProcessEngine
         from etl_spark.engine import SparkEngine
         from etl_transform import load
 

@@ -14,11 +14,11 @@ import etl_loader.staging.range_reader  # noqa: F401 - the engine would import i
 from benchmarks.shapes.files import SHAPES, Shape
 from etl_core.config.feed import Feed
 from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.source import Source
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.declarations.declared import declare
-from etl_loader.staging.in_process import InProcessEngine
-from etl_loader.staging.passes import Reading
+from etl_loader.staging.driver import Reading
+from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import ReadOptions
 from etl_transform import read_to_staging
 

@@ -18,9 +18,8 @@ from etl_core.state.plans import Plan
 from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError, Refused
 from etl_loader.destinations.scratch import ScratchTables
+from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
-from etl_loader.staging.passes import Reading
-from etl_loader.staging.preparing import prepare_reading
 from etl_loader.staging.tasks import ReadOptions
 
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from etl_express.held_files import HeldFiles
-from etl_loader.staging.in_process import InProcessEngine
+from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.range_reader import read_range
 from etl_loader.staging.tasks import Outcome, Task
 

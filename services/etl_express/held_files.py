@@ -5,8 +5,8 @@ from typing import IO
 
 from etl_core.model.loads import SourceFile, StagedObject
 from etl_loader.errors import BadFileError
-from etl_loader.reading.files.compression import open_unpacked
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.compression import open_unpacked
+from etl_loader.reading.source import Source
 from etl_loader.staging.tasks import Storage
 
 _STEP_BYTES = 2**20

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 from etl_core.config.settings import Settings
 from etl_loader.staging.cloud_storage import CloudStorage
-from etl_loader.staging.engine import Transform
-from etl_loader.staging.in_process import InProcessEngine
+from etl_loader.staging.engine import InProcessEngine, Transform
 from etl_loader.staging.tasks import Outcome, ReadOptions, Task
 
 if TYPE_CHECKING:

@@ -21,14 +21,14 @@ from etl_core.model.loads import Load, StagedObject
 from etl_loader.errors import BadFileError
 from etl_loader.keys.checks import require_columns
 from etl_loader.keys.fields import KeyFields
-from etl_loader.reading.arrays.tables import ROW_COLUMNS, arrow_schema
+from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns, Schema
 from etl_loader.schema.growth import as_table_columns
 from etl_loader.schema.partitioning import partition_column
 from etl_loader.staging.cloud_storage import CloudStorage
-from etl_loader.staging.day_parts import part_writer
 from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.tasks import ReadOptions
+from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
 from etl_spark.transform_errors import error_type, report_failure
 

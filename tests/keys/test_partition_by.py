@@ -10,11 +10,11 @@ import pytest
 
 from etl_core.config.feed import Feed
 from etl_core.gcp.storage import GcsBucket
-from etl_loader.reading.arrays.tables import ROW_COLUMNS, arrow_schema
+from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Column
-from etl_loader.staging.day_parts import part_writer
 from etl_loader.staging.tasks import PartFormat, ReadOptions
+from etl_loader.staging.writers import part_writer
 from tests.keys.stages import FeedStage
 from tests.loader.table import Table
 from tests.stages import json_lines, lakedrop

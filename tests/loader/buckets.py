@@ -12,8 +12,8 @@ from etl_core.model.loads import Failed, Load
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.cloud_storage import CloudStorage
-from etl_loader.staging.in_process import InProcessEngine
-from etl_loader.staging.preparing import prepare_reading
+from etl_loader.staging.driver import prepare_reading
+from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import PartFormat, ReadOptions
 from etl_spark.engine import SparkEngine
 from etl_transform import read_to_staging

@@ -1,6 +1,6 @@
 import pytest
 
-from etl_loader.reading.exact import layout, walker
+from etl_loader.reading.json import boundaries, walker
 from tests.loader.table import EXACT, Table, Tuning
 
 # The first record alone is read by the exact path, so that every later one is offered to Arrow.
@@ -21,4 +21,4 @@ def either_path(request):
 def streaming(monkeypatch):
     """Treats small arrays and envelopes as the large ones are treated."""
     monkeypatch.setattr(walker, "CHECKED_BYTES", 100)
-    monkeypatch.setattr(layout, "_PROOF_BYTES", 300)
+    monkeypatch.setattr(boundaries, "_PROOF_BYTES", 300)

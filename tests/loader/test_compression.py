@@ -11,8 +11,8 @@ from random import Random
 import pyarrow as pa
 import pytest
 
-from etl_loader.reading.files import compression
-from etl_loader.reading.files.source import Source
+from etl_loader.reading import compression
+from etl_loader.reading.source import Source
 from tests.loader.table import lines
 
 RECORDS = [{"id": n, "text": f"é{n}"} for n in range(50)]

@@ -16,7 +16,7 @@ from etl_core.gcp.storage import source_file
 from etl_core.model.loads import Counts, Load
 from etl_loader.schema.columns import Schema
 from etl_loader.staging.cloud_storage import CloudStorage
-from etl_loader.staging.in_process import InProcessEngine
+from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import END_OF_FILE, ReadOptions, Task
 from etl_spark.engine import SparkEngine
 from tests.loader.table import lines

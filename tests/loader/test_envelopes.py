@@ -6,7 +6,7 @@ import pytest
 
 from etl_cli.project.feed_file import parse_project
 from etl_core.errors import SettingsError
-from etl_loader.reading.exact import walker
+from etl_loader.reading.json import walker
 from etl_loader.staging.row_writer import RowWriter
 from tests.loader.table import EXACT, TINY, Table, lines
 

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from etl_loader.reading.exact.cursor import Cursor
+from etl_loader.reading.json.cursor import Cursor
 from etl_loader.staging.file_reading import range_starts
 from tests.loader import generated
 from tests.loader.both_paths import outcome, random_tuning

@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.shapes.files import SHAPES
 from etl_loader.reading.chunk import RecordChunk
-from etl_loader.reading.fast.scanning.fractions import rounded_fractions
+from etl_loader.reading.json.fractions import rounded_fractions
 from etl_loader.schema.values import Number, read_fraction
 from tests.loader import generated
 from tests.loader.both_paths import outcome

@@ -22,7 +22,7 @@ if step := os.environ.get("KILL_AFTER"):
 
 BOTH = [
     "etl_loader.run:JobRun.claimed",
-    "etl_loader.staging.passes:Reading.save_schema",
+    "etl_loader.staging.driver:Reading.save_schema",
     "etl_core.state.ledger:Ledger.commit",
     "etl_loader.run.copy_numbered",
     "etl_loader.run.delete_prefix",

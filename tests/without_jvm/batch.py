@@ -9,7 +9,7 @@ if __name__ == "__main__":
     sys.argv = sys.argv[2:]
     sys.path[:0] = shipped
 
-    from etl_loader.staging.in_process import InProcessEngine
+    from etl_loader.staging.engine import InProcessEngine
     from etl_spark import engine
 
     engine.SparkEngine = lambda session, settings, storage: InProcessEngine(storage)

@@ -5,12 +5,12 @@ from typing import Any
 
 from etl_core.config.feed import Feed
 from etl_loader.errors import BadFileError
-from etl_loader.reading.exact.cursor import Cursor
-from etl_loader.reading.exact.envelopes import Added, Envelope, with_added
-from etl_loader.reading.exact.layout import has_lines
-from etl_loader.reading.exact.walker import Walker
-from etl_loader.reading.files.source import Source
-from etl_loader.reading.files.text import open_text
+from etl_loader.reading.json.boundaries import has_lines
+from etl_loader.reading.json.cursor import Cursor
+from etl_loader.reading.json.envelopes import Added, Envelope, with_added
+from etl_loader.reading.json.walker import Walker
+from etl_loader.reading.source import Source
+from etl_loader.reading.text import open_text
 
 _SAMPLE_BYTES = 4 * 2**20
 _SAMPLE_RECORDS = 2000

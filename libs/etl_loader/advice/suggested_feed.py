@@ -13,8 +13,8 @@ from etl_loader.advice.samples import Sample, read_sample
 from etl_loader.advice.wrapped_records import pandas_orient, wrapped_records
 from etl_loader.errors import BadFileError, BadRecordError
 from etl_loader.keys.debezium import CHANGED_AT, unwrap
-from etl_loader.reading.exact.envelopes import RECORD_KEY, Envelope, folder_values
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope, folder_values
+from etl_loader.reading.source import Source
 
 # A file's one record may hold this many objects of its own, as an order holds its items.
 _MOST_OWN_OBJECTS = 20

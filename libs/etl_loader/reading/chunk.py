@@ -6,8 +6,8 @@ from etl_loader.errors import BadRecordError
 from etl_loader.keys.checks import is_delete, require_fields
 from etl_loader.keys.debezium import unwrap
 from etl_loader.keys.fields import KeyFields
-from etl_loader.reading.exact.envelopes import Added, with_added
-from etl_loader.reading.fast.arrow_reader import ArrowReader
+from etl_loader.reading.json.arrow_reader import ArrowReader
+from etl_loader.reading.json.envelopes import Added, with_added
 from etl_loader.schema.declarations.enforcer import Enforcer
 from etl_loader.schema.stats import StatsCollector
 

@@ -1,11 +1,13 @@
 """What the job needs from whatever does its reading. `tests/loader/test_engines.py` holds the rules as tests."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
+from etl_core.errors import UnavailableError
 from etl_loader.schema.columns import Schema
 from etl_loader.staging.file_reading import FileReading
-from etl_loader.staging.tasks import Outcome, ReadOptions, Task
+from etl_loader.staging.tasks import Outcome, ReadOptions, Storage, Task
 
 # Replaces the files' parts with transformed ones or fails the files, and gives the schema with its output grown.
 Transform = Callable[[list[FileReading], Schema], Schema]
@@ -25,3 +27,24 @@ class Engine(Protocol):
         """Raises BadFileError if the user's code is at fault, and UnavailableError if this engine runs none."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class InProcessEngine:
+    """Runs one task after another in the caller's thread."""
+
+    storage: Storage
+
+    cores = 1
+
+    def run(self, tasks: list[Task]) -> list[Outcome]:
+        # Here, so that Spark's driver, which sends this to its executors, does not import Arrow.
+        from etl_loader.staging.range_reader import read_range
+
+        return [read_range(self.storage, task) for task in tasks]
+
+    def load_transform(self, name: str, options: ReadOptions) -> Transform:
+        raise UnavailableError(f"The transform {name} needs Spark, and this engine has none.")
+
+    def close(self) -> None:
+        """There is nothing to stop."""

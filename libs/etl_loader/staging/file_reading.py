@@ -18,7 +18,7 @@ from etl_loader.schema.growth import pending
 from etl_loader.schema.history import added_columns
 from etl_loader.schema.paths import spell
 from etl_loader.schema.stats import FieldStats
-from etl_loader.staging.declaration_notes import declaration_notes
+from etl_loader.staging.notes import declaration_notes
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 
 # After this many wrong guesses at where a range starts, one task reads the rest of the file.

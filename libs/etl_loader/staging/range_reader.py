@@ -12,21 +12,19 @@ from etl_loader.advice.hints import describe_first
 from etl_loader.errors import BadFileError, MalformedError
 from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.chunk import RecordChunk, Reject
-from etl_loader.reading.exact.broken_records import LINE_CUT_OFF
-from etl_loader.reading.exact.cursor import Cursor
-from etl_loader.reading.exact.envelopes import Envelope
-from etl_loader.reading.exact.layout import LOOK_BACK_BYTES, guess_start, has_lines
-from etl_loader.reading.exact.walker import Position, Walker
-from etl_loader.reading.fast.arrow_reader import ArrowReader, ArrowRows
-from etl_loader.reading.fast.block_reader import BlockReader
-from etl_loader.reading.files.source import Source
-from etl_loader.reading.files.text import open_text
+from etl_loader.reading.json.arrow_reader import ArrowReader, ArrowRows
+from etl_loader.reading.json.block_reader import BlockReader
+from etl_loader.reading.json.boundaries import LINE_CUT_OFF, LOOK_BACK_BYTES, guess_start, has_lines
+from etl_loader.reading.json.cursor import Cursor
+from etl_loader.reading.json.envelopes import Envelope
+from etl_loader.reading.json.walker import Position, Walker
+from etl_loader.reading.source import Source
+from etl_loader.reading.text import open_text
 from etl_loader.schema.declarations.enforcer import Enforcer
 from etl_loader.schema.stats import StatsCollector
-from etl_loader.staging.day_parts import part_writer
 from etl_loader.staging.row_writer import RowWriter
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, Storage, Task
-from etl_loader.staging.writers import RejectWriter
+from etl_loader.staging.writers import RejectWriter, part_writer
 
 # Enough for a later range to guess the columns from the file's start, too little to outweigh a single record.
 _SAMPLE_WEIGHT = 1e-12

@@ -13,18 +13,16 @@ import pyarrow as pa
 from etl_loader.advice.mostly_rescued import ColumnFit, FitCounter
 from etl_loader.keys.checks import ColumnCheck
 from etl_loader.keys.fields import KeyFields
-from etl_loader.reading.arrays.buffers import numbers
-from etl_loader.reading.arrays.rows import Row, dense_table, sparse_table
-from etl_loader.reading.arrays.tables import RECORD, RESCUED, in_record_order
+from etl_loader.reading.arrays import numbers
 from etl_loader.reading.chunk import Record, Reject
-from etl_loader.reading.fast.arrow_reader import ArrowRows
+from etl_loader.reading.json.arrow_reader import ArrowRows
+from etl_loader.reading.tables import RECORD, RESCUED, Row, dense_table, in_record_order, sparse_table
 from etl_loader.schema.columns import Columns, width
 from etl_loader.schema.conform import Conformer
 from etl_loader.schema.paths import Path, spell
 from etl_loader.schema.values import json_text, scan
-from etl_loader.staging.day_parts import DayPartWriter
 from etl_loader.staging.tasks import Outcome, ReadOptions
-from etl_loader.staging.writers import PartWriter
+from etl_loader.staging.writers import DayPartWriter, PartWriter
 
 _PATHS_COUNTED = 1000
 # From one record in this many, looking for a key's misfits costs the fast path less than stumbling on them.

@@ -9,8 +9,8 @@ from etl_core.config.feed import Feed
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_loader.advice.hints import FirstRecord
 from etl_loader.advice.mostly_rescued import ColumnFit
-from etl_loader.reading.exact.walker import Position
-from etl_loader.reading.files.text import TextFormat
+from etl_loader.reading.json.walker import Position
+from etl_loader.reading.text import TextFormat
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.declarations.declared import Declared

@@ -12,9 +12,8 @@ from etl_loader.schema.columns import Schema
 from etl_loader.schema.paths import Key
 from etl_loader.schema.stats import FieldStats, TypeCounts
 from etl_loader.schema.store import SchemaStore
+from etl_loader.staging.driver import Reading, with_declarations
 from etl_loader.staging.file_reading import failed
-from etl_loader.staging.passes import Reading
-from etl_loader.staging.preparing import with_declarations
 from etl_loader.staging.tasks import ReadOptions
 
 _READ_AT_ONCE = 1000

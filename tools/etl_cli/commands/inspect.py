@@ -20,14 +20,14 @@ from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_core.model.routing import route
 from etl_core.state.bucket import Bucket
 from etl_loader.errors import BadFileError
-from etl_loader.reading.files.source import Source as FileSource
+from etl_loader.reading.source import Source as FileSource
 from etl_loader.schema.columns import Schema, descendants, dotted_name
 from etl_loader.schema.declarations.declared import feed_declarations
 from etl_loader.schema.paths import spell
 from etl_loader.schema.store import SchemaStore
+from etl_loader.staging.driver import Reading
+from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.file_reading import failed
-from etl_loader.staging.in_process import InProcessEngine
-from etl_loader.staging.passes import Reading
 from etl_loader.staging.tasks import ReadOptions
 
 _READING_SETTINGS = ("records_path", "encoding")

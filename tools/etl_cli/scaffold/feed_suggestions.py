@@ -20,7 +20,7 @@ from etl_core.model.routing import glob_for, is_leftover
 from etl_loader.advice.samples import read_sample
 from etl_loader.advice.suggested_feed import Suggestion, suggest_rules
 from etl_loader.errors import BadFileError
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.source import Source
 
 # A folder that divides a producer's files, and does not name them: dt=2026-03-01, 2026, 03.
 PARTITION = re.compile(r".+=.*|[\d_-]+")

@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
-from etl_loader.reading.arrays.buffers import Codes, Flags, Offsets
-from etl_loader.reading.arrays.tables import parse_objects
-from etl_loader.reading.arrays.texts import laid_out
+from etl_loader.reading.arrays import Codes, Flags, Offsets, laid_out
+from etl_loader.reading.tables import parse_objects
 from etl_loader.reading.tuning import Tuning
 
 # A call to Arrow costs as much as the exact path takes for about this much text.

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from etl_loader.reading.arrays.buffers import Codes, Flags, Offsets, numbers, true_flags
-from etl_loader.reading.arrays.texts import stretches
+from etl_loader.reading.arrays import Codes, Flags, Offsets, numbers, stretches, true_flags
 from etl_loader.schema.values import Number, read_fraction
 
 Doubles = NDArray[np.float64]

@@ -10,8 +10,8 @@ from functools import partial
 
 from etl_core.config.allowed import is_text_encoding
 from etl_loader.errors import BadFileError
-from etl_loader.reading.files.compression import open_unpacked
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.compression import open_unpacked
+from etl_loader.reading.source import Source
 
 UTF8 = "utf-8"
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from etl_loader.errors import BadFileError, CutOffError, MalformedError, TooLongError
-from etl_loader.reading.exact.broken_records import PIECE, broken_value, check_nothing_follows, is_piece, piece_after
-from etl_loader.reading.exact.cursor import BLANK, BLANK_BETWEEN_VALUES, MAX_RECORD_BYTES, Cursor
-from etl_loader.reading.exact.envelopes import Added, Envelope
-from etl_loader.reading.exact.syntax_errors import cause
+from etl_loader.reading.json.boundaries import PIECE, broken_value, check_nothing_follows, is_piece, piece_after
+from etl_loader.reading.json.cursor import BLANK, BLANK_BETWEEN_VALUES, MAX_RECORD_BYTES, Cursor
+from etl_loader.reading.json.envelopes import Added, Envelope
+from etl_loader.reading.json.syntax_errors import cause
 
 # An array of objects or an envelope up to this size is checked whole, so a broken one is rejected like any line.
 CHECKED_BYTES = 2**20

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from etl_loader.reading.arrays.buffers import Codes, Flags, Offsets
-from etl_loader.reading.arrays.texts import laid_out, stretches
+from etl_loader.reading.arrays import Codes, Flags, Offsets, laid_out, stretches
 from etl_loader.schema.values import MAX_NESTING
 
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _OPEN, _CLOSE = b'"\\:,{}'

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
-from etl_loader.reading.exact.cursor import MAX_RECORD_BYTES
+from etl_loader.reading.json.cursor import MAX_RECORD_BYTES
 from etl_loader.schema.paths import spell
 from etl_loader.schema.values import Repeats, json_text, scan
 

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Any
 
 from etl_loader.errors import BadFileError
-from etl_loader.reading.files.source import Source
+from etl_loader.reading.source import Source
 
 MAX_EXPANSION = 500
 # Small files may expand by any factor, since repetitive test data does.

@@ -11,17 +11,30 @@ import numpy as np
 import pyarrow as pa
 
 from etl_loader.keys.fields import KeyFields
-from etl_loader.reading.arrays.buffers import Flags, chosen, validity
-from etl_loader.reading.arrays.tables import strict_options
-from etl_loader.reading.arrays.texts import laid_out, matching
-from etl_loader.reading.fast.arrow_fields import ArrowField, fields_to_parse, leaves
-from etl_loader.reading.fast.checks import count_values, mark_lacking, mark_suspects
-from etl_loader.reading.fast.columns import Converter, count_types
-from etl_loader.reading.fast.json_texts import can_be_counted, compact_json, count_texts
-from etl_loader.reading.fast.parser import Parser
-from etl_loader.reading.fast.scanning.fractions import rounded_fractions
-from etl_loader.reading.fast.scanning.outline import Outline
-from etl_loader.reading.fast.set_aside import Aside, chains_to_watch, find_values, without
+from etl_loader.reading.arrays import Flags, chosen, laid_out, matching, validity
+from etl_loader.reading.batches import (
+    ArrowField,
+    Converter,
+    count_types,
+    count_values,
+    fields_to_parse,
+    leaves,
+    mark_lacking,
+    mark_suspects,
+)
+from etl_loader.reading.json.fractions import rounded_fractions
+from etl_loader.reading.json.outline import Outline
+from etl_loader.reading.json.parser import Parser
+from etl_loader.reading.json.set_aside import (
+    Aside,
+    can_be_counted,
+    chains_to_watch,
+    compact_json,
+    count_texts,
+    find_values,
+    without,
+)
+from etl_loader.reading.tables import strict_options
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, width
 from etl_loader.schema.declarations.enforcer import Enforcer

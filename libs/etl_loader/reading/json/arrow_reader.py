@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from etl_loader.reading.arrays.buffers import Flags, Offsets, arrow, chosen, strings
-from etl_loader.reading.arrays.tables import RECORD, RESCUED
-from etl_loader.reading.arrays.texts import joined, of_bytes, stretches
-from etl_loader.reading.exact.cursor import Cursor
-from etl_loader.reading.exact.envelopes import Added, Envelope
-from etl_loader.reading.fast.block_reader import BlockReader, Rows
-from etl_loader.reading.fast.scanning.frames import Frames, frame_lines, frame_objects
-from etl_loader.reading.fast.scanning.pages import Page, frame_pages
-from etl_loader.reading.fast.set_aside import Aside, rescued_column
+from etl_loader.reading.arrays import Flags, Offsets, arrow, chosen, joined, of_bytes, stretches, strings
+from etl_loader.reading.json.block_reader import BlockReader, Rows
+from etl_loader.reading.json.cursor import Cursor
+from etl_loader.reading.json.envelopes import Added, Envelope
+from etl_loader.reading.json.frames import Frames, Page, frame_lines, frame_objects, frame_pages
+from etl_loader.reading.json.set_aside import Aside, rescued_column
+from etl_loader.reading.tables import RECORD, RESCUED
 from etl_loader.reading.tuning import Tuning
 
 # Framed beyond a chunk's end, so that the record which straddles it is taken too.

@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl_loader.reading.arrays.buffers import arrow, chosen, numbers, spread, validity
-from etl_loader.reading.arrays.tables import arrow_type, parse_objects, strict_options
-from etl_loader.reading.arrays.texts import in_python, of_bytes
+from etl_loader.reading.arrays import arrow, chosen, in_python, numbers, of_bytes, spread, validity
+from etl_loader.reading.tables import arrow_type, parse_objects, strict_options
 from etl_loader.schema.columns import Column
 from etl_loader.schema.declarations.options import Declaration
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE

@@ -7,8 +7,8 @@ from json import JSONDecodeError
 from typing import Any
 
 from etl_loader.errors import BadFileError, CutOffError, MalformedError, TooLongError
-from etl_loader.reading.exact.syntax_errors import cause, foreign_format
-from etl_loader.reading.files.text import UTF8, invalid_bytes
+from etl_loader.reading.json.syntax_errors import cause, foreign_format
+from etl_loader.reading.text import UTF8, invalid_bytes
 from etl_loader.schema.values import MAX_NESTING, scan
 
 # BigQuery asks for Parquet rows under 50 MB.

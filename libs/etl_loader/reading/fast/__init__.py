@@ -1,1 +1,0 @@
-"""The fast path: Arrow parses whole runs of records."""

@@ -1,1 +1,0 @@
-"""Finds things in JSON text with numpy, without parsing it."""

@@ -1,1 +1,0 @@
-"""From a stored file to UTF-8 text."""
