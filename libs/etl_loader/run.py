@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from etl_core.config.feed import Feed
-from etl_core.errors import FormatError, UnavailableError
+from etl_core.errors import FormatError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Cause, Entry
 from etl_core.model.loads import Failed, Load, Manifest, Staged, rebuild_folder
@@ -121,14 +121,12 @@ class JobRun:
         try:
             yield
         except Exception as error:
-            over_quota, damaged_state = isinstance(error, QuotaError), isinstance(error, FormatError)
-            reason = f"{self.plan.title} stopped: {error_summary(error)}"
+            cause, reason = cause_of(error), f"{self.plan.title} stopped: {error_summary(error)}"
 
             def interrupt(load: Load) -> None:
-                # Neither a damaged object of the state bucket nor a file that is committed counts against the file.
-                blameless = damaged_state or self.ledger.manifest(load)
-                cause: Cause = "quota" if over_quota else "refused" if blameless else "crash"
-                self.ledger.interrupt(load, self.plan.id, cause, reason)
+                # A file that is committed has been read, so it is not to blame.
+                is_blameless = cause == "crash" and self.ledger.manifest(load)
+                self.ledger.interrupt(load, self.plan.id, "refused" if is_blameless else cause, reason)
 
             self.ledger.state.each(interrupt, [claim.ticket.load for claim in self.plan.claims])
             raise
@@ -155,7 +153,7 @@ class JobRun:
             return None
         supersedes = tuple(entry.load for entry in map(history.holder_of, progress.last.supersedes) if entry)
         # At a first attempt on the express lane, only a repeat of the call can have committed. `commit` finds that out.
-        is_new = self.plan.deadline and len(progress.entries) == 1
+        is_new = progress.last.runner == "express" and len(progress.entries) == 1
         return (None if is_new else self.ledger.manifest(load)) or Unread(load, supersedes)
 
     def _conclude(self, manifest: Manifest, not_added: Refused | NotStaged | None) -> None:
@@ -195,6 +193,14 @@ def _refusal(load: Load, reason: str) -> str:
         f"{load.file.name}: {reason} None of its rows were added. Correct the table or the transform, "
         "then run `lakedrop replay --failed`."
     )
+
+
+def cause_of(error: Exception) -> Cause:
+    """Why a run stopped, from the error's type alone: its text may quote a user's data."""
+    if isinstance(error, QuotaError):
+        return "quota"
+    is_outage = isinstance(error, UnavailableError) and not isinstance(error, OutOfTimeError)
+    return "refused" if is_outage or isinstance(error, FormatError) else "crash"
 
 
 def error_summary(error: Exception) -> str:

@@ -6,7 +6,7 @@ from functools import cache, partial
 from etl_core.gcp.clients import Google
 from etl_core.gcp.storage import GcsBucket
 from etl_core.model.history import Entry
-from etl_core.state.plans import Plan
+from etl_core.state.plans import Plan, RunStep
 from etl_express.engine import ExpressEngine
 from etl_express.held_files import HeldFiles
 from etl_loader.bootstrap import connect
@@ -36,7 +36,12 @@ def _without_large_files(job: JobRun, files: HeldFiles) -> JobRun:
             closed_names.add(file.name)
         elif file.name not in closed_names:
             kept.append(claim)
-    return replace(job, plan=replace(job.plan, claims=tuple(kept)))
+    work = job.plan.work
+    return (
+        job
+        if isinstance(work, RunStep)
+        else replace(job, plan=replace(job.plan, work=replace(work, claims=tuple(kept))))
+    )
 
 
 @cache

@@ -7,7 +7,7 @@ from etl_core.config.settings import Settings
 from etl_core.config.stage import Stage
 from etl_core.errors import SettingsError
 from etl_core.state.documents import decode, encode
-from etl_core.state.plans import Plan
+from etl_core.state.plans import Batch, LoadFiles, Plan
 from tests.programs import ROOT
 from tests.values import stage
 
@@ -63,7 +63,7 @@ def test_the_encodings_of_real_files_are_accepted(name):
 
 def test_a_plan_keeps_settings_that_only_an_earlier_release_accepted():
     earlier = stage(Settings(records_path="data..items", encoding="idna"))
-    plan = Plan("id", "batch", earlier, (), {})
+    plan = Plan("id", "batch", earlier, Batch({}), LoadFiles(()))
     assert decode(Plan, encode(plan), "plans/id.json").stage == earlier
 
 

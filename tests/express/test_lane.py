@@ -9,9 +9,10 @@ import pytest
 from werkzeug import Response
 
 from etl_core.state.documents import encode
-from etl_core.state.plans import Plan
+from etl_core.state.plans import ExpressCall, LoadFiles, Plan
 from tests.express.service import express_for
 from tests.stages import Stepped, event_headers, json_lines, wait_until
+from tests.values import NOON
 
 FEEDS = """
 [feeds.small]
@@ -178,21 +179,22 @@ def test_a_call_that_is_repeated_after_its_commit_publishes_that_commit(start):
     assert not list(stage.ledger.state.names("staging/"))
 
 
-def test_an_error_inside_the_service_is_the_reason_for_spark(start):
+def test_an_outage_that_the_service_meets_is_waited_out_on_the_lane(start):
     stage, service = start()
     service.front_end = lambda run: stage.cloud.faults.fail("storage.objects.insert", 403, message="Denied") or run()
 
     stage.land("small/a", one(1))
-    stage.drain()
-
     (report,) = stage.reports()
-    assert (report.engine, report.rows) == ("spark", 1)
-    assert "Denied" in report.engine_reason
+    assert (report.state, "Denied" in report.error, stage.alive()) == ("queued", True, [])
+
+    service.front_end = lambda run: run()
+    stage.drain()
+    assert (engines(stage), stage.query("select n from small")) == ({"small/a": "express"}, [(1,)])
 
 
 def test_the_service_runs_nothing_but_a_plan_of_its_release(start):
     stage, service = start()
-    plan = encode(Plan("id", "express-id", stage.stage, (), {}))
+    plan = encode(Plan("id", "express-id", stage.stage, ExpressCall(NOON), LoadFiles(())))
 
     def status(body, kind="application/json"):
         return service.client.post("/run", data=body, content_type=kind).status_code

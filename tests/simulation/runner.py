@@ -36,7 +36,7 @@ class MemoryRunner:
         return batch_request(self._current_stage(), plan_id, batch_id)
 
     def start(self, plan):
-        request = plan.request
+        request = plan.runner.request
 
         def effect():
             if self.refusal or self.world.chance(self.world.error_rate * 3):

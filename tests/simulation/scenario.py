@@ -226,7 +226,7 @@ class Scenario:
             engine = MemoryEngine(self.world, self.state)
             job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine)
             load_plan(job)
-        except UnavailableError:
+        except (UnavailableError, MemoryError):
             return None
         finally:
             self.busy -= 1

@@ -203,7 +203,7 @@ class MemoryEngine:
     def run(self, tasks):
         self.world.sleep(self.world.random.uniform(1, 90 if self.world.faulty else 5))
         if any(task.load.file.md5 == POISON for task in tasks):
-            raise UnavailableError("An executor ran out of memory")
+            raise MemoryError("An executor ran out of memory")
         return [self._read(task.load, task.options.run_id, task.options.feed.table_version) for task in tasks]
 
     def load_transform(self, name, options):

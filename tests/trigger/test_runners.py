@@ -3,7 +3,7 @@
 import pytest
 import requests
 
-from etl_core.state.plans import Plan
+from etl_core.state.plans import Batch, LoadFiles, Plan
 from etl_trigger.runners.dataproc import DataprocRunner
 from etl_trigger.runners.express import ExpressRunner
 from etl_trigger.runners.protocol import RefusedError, Running
@@ -89,7 +89,7 @@ def any_host(request):
 def plan_for(host, plan_id, batch_id=None):
     batch_id = batch_id or f"etl-{plan_id}"
     request = {} if isinstance(host, OnExpress) else host.runner.request(plan_id, batch_id)
-    return Plan(plan_id, batch_id, host.stage, (), request)
+    return Plan(plan_id, batch_id, host.stage, Batch(request), LoadFiles(()))
 
 
 def test_any_runner_tells_of_a_run_that_has_stopped_and_knows_none_that_it_refused(any_host):

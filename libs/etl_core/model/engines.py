@@ -8,8 +8,6 @@ from etl_core.model.history import Progress
 from etl_core.model.loads import Load
 from etl_core.model.tasks import ActiveTask, Setback, Task
 
-# Starts the id of a call to the express lane, which the ledger keeps where it keeps a batch's.
-EXPRESS_CALL = "express-"
 # More are read faster by batches, and could use up a BigQuery table's load jobs.
 _MOST_FILES_OF_A_SMALL_REBUILD = 500
 

@@ -9,10 +9,28 @@ from typing import Literal
 from etl_core.model.loads import Counts, Load, SourceFile
 
 State = Literal["queued", "running", "loaded", "failed"]
-# Why an attempt ended with no outcome: it broke, Google had no room for it, or Google did not take or start its batch
-# or take its rows. Only a crash can be the file's fault; the others are the environment's.
-# On the express lane, what would be a crash is "needs_spark", and counts against nothing.
-Cause = Literal["crash", "quota", "refused", "needs_spark"]
+RunnerName = Literal["spark", "express"]
+# Why an attempt ended with no outcome:
+#   crash        The batch broke. Only this counts towards max_attempts.
+#   quota        Google had no room for it.
+#   refused      A service was down, or did not take the run or its rows.
+#   needs_spark  The express lane could not do it.
+#   lost         An express call gave no answer, which may be an outage or an instance that the file killed.
+#   deferred     Nothing went wrong: it was put back for the next call.
+Cause = Literal["crash", "quota", "refused", "needs_spark", "lost", "deferred"]
+
+# Starts the id of an express call, which the ledger keeps where it keeps a batch's.
+EXPRESS_CALL = "express-"
+
+
+def runner_of(batch_id: str | None) -> RunnerName:
+    return "express" if batch_id and batch_id.startswith(EXPRESS_CALL) else "spark"
+
+
+def recorded_cause(runner: RunnerName, cause: Cause, earlier: Iterable[Cause | None]) -> Cause:
+    """Turns an express call's crash, or a second lost call, into "needs_spark": the work itself is then to blame."""
+    outgrew_the_lane = cause == "crash" or (cause == "lost" and "lost" in earlier)
+    return "needs_spark" if runner == "express" and outgrew_the_lane else cause
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,10 @@ class Entry:
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+
+    @property
+    def runner(self) -> RunnerName:
+        return runner_of(self.batch_id)
 
     @property
     def is_last(self) -> bool:

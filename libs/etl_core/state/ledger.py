@@ -14,7 +14,7 @@ from etl_core.clock import Clock
 from etl_core.config.feed import Feed
 from etl_core.config.lineage import RECEIVERS
 from etl_core.errors import FormatError, UnavailableError
-from etl_core.model.history import Cause, Entry, History, Progress, next_step
+from etl_core.model.history import Cause, Entry, History, Progress, next_step, recorded_cause
 from etl_core.model.loads import Load, Manifest, SourceFile
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import Bucket
@@ -109,9 +109,8 @@ class Ledger:
             adjacent = (lambda *_: False) if plan.feed.key else None
             step = next_step(history, load, self.clock.now(), replacing=False, keyed=adjacent)
             if not step.is_last:
-                why = next(claim.why_spark for claim in plan.claims if claim.ticket.load == load)
-                entry = replace(step, plan_id=plan.id, batch_id=plan.batch_id, deadline=plan.deadline, why_spark=why)
-                self.append(entry, journal.length)
+                claim = next(claim for claim in plan.claims if claim.ticket.load == load)
+                self.append(plan.running_entry(replace(claim, supersedes=step.supersedes), step.at), journal.length)
 
     def interrupt(self, load: Load, plan_id: str, cause: Cause | None, reason: str) -> None:
         """Puts a load back in the queue, if it is still running in that plan."""
@@ -119,8 +118,7 @@ class Ledger:
         progress = journal.recent.loads.get(load.id)
         if progress and progress.is_running_in(plan_id):
             batch_id = progress.last.batch_id
-            if cause == "crash" and progress.last.deadline:
-                cause = "needs_spark"
+            cause = cause and recorded_cause(progress.last.runner, cause, (entry.cause for entry in progress.entries))
             entry = Entry(load, "queued", self.clock.now(), plan_id, batch_id, cause, reason[:_LONGEST_REASON])
             # Whoever takes this position instead has ended the attempt too, or leaves it to be found abandoned.
             self.append(entry, journal.length)

@@ -4,14 +4,14 @@ A slot holds one plan and changes only by compare-and-swap. A plan never changes
 start its batch, so anyone can carry on where a crashed trigger stopped. Create-only marks record how far it has come.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any, Literal
 
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
-from etl_core.formats import Since
-from etl_core.model.history import Cause
+from etl_core.model.history import Cause, Entry, recorded_cause
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import ABSENT, Bucket
 from etl_core.state.documents import decode, encode
@@ -28,36 +28,97 @@ class Claim:
     ticket: Ticket
     position: int
     supersedes: tuple[str, ...] = ()
-    why_spark: Annotated[str | None, Since(1)] = None
+    why_spark: str | None = None
+    is_retry: bool = False
+
+
+@dataclass(frozen=True)
+class LoadFiles:
+    """Queued files, all for one live table."""
+
+    claims: tuple[Claim, ...]
+    kind: Literal["load"] = "load"
+
+
+@dataclass(frozen=True)
+class RebuildFiles:
+    """Files that a rebuild reads again, for its own copy of the table."""
+
+    claims: tuple[Claim, ...]
+    task: ActiveTask
+    kind: Literal["rebuild"] = "rebuild"
+
+
+@dataclass(frozen=True)
+class RunStep:
+    """The next step of a task of any kind. It needs no claim, since any number of runs may do it."""
+
+    task: ActiveTask
+    kind: Literal["step"] = "step"
+
+
+Work = LoadFiles | RebuildFiles | RunStep
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A Dataproc batch. The whole CreateBatchRequest is kept, so that a repeat is the same from any release."""
+
+    request: dict[str, Any]
+    kind: Literal["spark"] = "spark"
+
+
+@dataclass(frozen=True)
+class ExpressCall:
+    """A call to the express service. Its plan is sent and not stored, and counts as lost after the deadline."""
+
+    deadline: datetime
+    kind: Literal["express"] = "express"
 
 
 @dataclass(frozen=True)
 class Plan:
+    """One piece of work, what runs it, and the settings that it runs under."""
+
     id: str
+    # The id of the batch or the call.
     batch_id: str
     stage: Stage
-    claims: tuple[Claim, ...]
-    # The whole CreateBatchRequest, so that a repeat is the same request whichever release sends it.
-    request: dict[str, Any]
-    # Only on the express lane, whose plans are sent and not stored: when the call counts as lost.
-    deadline: Annotated[datetime | None, Since(2)] = None
-    # Without claims, the plan runs this task's step. With claims, they are loads of this rebuild.
-    task: Annotated[ActiveTask | None, Since(2)] = None
+    runner: Batch | ExpressCall
+    work: Work
 
     @property
     def title(self) -> str:
-        return f"{'Call' if self.deadline else 'Batch'} {self.batch_id}"
+        return f"{'Batch' if isinstance(self.runner, Batch) else 'Call'} {self.batch_id}"
 
-    def cause_of(self, cause: Cause) -> Cause:
-        return "needs_spark" if self.deadline and cause == "crash" else cause
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        return () if isinstance(self.work, RunStep) else self.work.claims
+
+    @property
+    def task(self) -> ActiveTask | None:
+        return None if isinstance(self.work, LoadFiles) else self.work.task
 
     @property
     def feed(self) -> Feed:
-        """A plan's loads all go to one table: the one that their feed had when they were recorded."""
-        if self.task:
-            return self.task.task.feed
+        """The task's feed, or the loads' with the destination that it had when they were recorded."""
+        if not isinstance(self.work, LoadFiles):
+            return self.work.task.task.feed
+        if not self.claims:
+            return self.stage.default_feed  # Release 0.2.0 left empty plans in slots.
         load = self.claims[0].ticket.load
         return replace(self.stage.loading_feeds[load.feed], destination=load.destination)
+
+    def cause_of(self, cause: Cause, earlier: Iterable[Cause | None] = ()) -> Cause:
+        """The cause to record when this plan stops, given those of the same work's earlier attempts."""
+        return recorded_cause(self.runner.kind, cause, earlier)
+
+    def running_entry(self, claim: Claim, now: datetime) -> Entry:
+        """The journal entry that makes the claim."""
+        entry = Entry(claim.ticket.load, "running", now, self.id, self.batch_id, supersedes=claim.supersedes)
+        if isinstance(self.runner, ExpressCall):
+            return replace(entry, deadline=self.runner.deadline)
+        return replace(entry, why_spark=claim.why_spark)
 
 
 @dataclass(frozen=True)

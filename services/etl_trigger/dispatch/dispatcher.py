@@ -15,7 +15,7 @@ from etl_core.model.engines import why_spark
 from etl_core.model.loads import digest
 from etl_core.state.bucket import Bucket
 from etl_core.state.ledger import Ledger
-from etl_core.state.plans import Claim, Ended, Plan, Plans, Slot
+from etl_core.state.plans import Batch, Claim, Ended, Plan, Plans, Slot
 from etl_core.state.queue import Ticket
 from etl_trigger.dispatch.fairness import SlotUse
 from etl_trigger.dispatch.launcher import Launcher
@@ -166,4 +166,4 @@ class Dispatcher:
         else:
             batch_id = f"etl-{self._stage.prefix}-{plan_id[:16]}"
         request = self._runner.request(plan_id, batch_id, work.task.task.release if work.task and work.claims else None)
-        return Plan(plan_id, batch_id, work.stage, work.claims, request, task=work.task)
+        return Plan(plan_id, batch_id, work.stage, Batch(request), work.typed)

@@ -1,13 +1,11 @@
 """Takes a plan from its slot to its end. Every step can be repeated, by any instance, at any later time."""
 
 import logging
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import compress
 
 from etl_core.logs import log
-from etl_core.model.history import Entry
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Accepted, Claim, Ended, Plan, Plans
 from etl_core.state.unreadable import skipping_unreadable
@@ -28,8 +26,7 @@ def claim_first_loads(ledger: Ledger, plan: Plan) -> list[Claim]:
 def _claim(ledger: Ledger, plan: Plan, claim: Claim) -> bool:
     """Whether the load is running in this plan. The position is fixed, so a claim that was lost stays lost."""
     load = claim.ticket.load
-    entry = Entry(load, "running", ledger.clock.now(), plan.id, plan.batch_id, supersedes=claim.supersedes)
-    if ledger.append(replace(entry, deadline=plan.deadline, why_spark=claim.why_spark), claim.position):
+    if ledger.append(plan.running_entry(claim, ledger.clock.now()), claim.position):
         return True
     with skipping_unreadable():
         progress = ledger.progress(load)

@@ -8,7 +8,7 @@ from etl_core.config.stage import Stage
 from etl_core.model.engines import is_express_step, is_small_rebuild
 from etl_core.model.tasks import ActiveTask, Setback
 from etl_core.state.ledger import Ledger
-from etl_core.state.plans import Claim, Plan
+from etl_core.state.plans import Claim, LoadFiles, Plan, RebuildFiles, RunStep
 from etl_core.state.unreadable import skipping_unreadable
 from etl_trigger.dispatch.picking import pick
 from etl_trigger.dispatch.retries import backoff
@@ -23,6 +23,12 @@ class Work:
     stage: Stage
     claims: tuple[Claim, ...] = ()
     task: ActiveTask | None = None
+
+    @property
+    def typed(self) -> LoadFiles | RebuildFiles | RunStep:
+        if not self.task:
+            return LoadFiles(self.claims)
+        return RebuildFiles(self.claims, self.task) if self.claims else RunStep(self.task)
 
 
 def task_work(ledger: Ledger, stage: Stage, plans: Collection[Plan], *, urgent: bool) -> Work | None:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from etl_core.model.engines import EXPRESS_CALL
-from etl_core.model.history import Entry
+from etl_core.model.history import EXPRESS_CALL, Entry
 from etl_core.model.loads import digest
 from etl_core.state.ledger import Ledger
-from etl_core.state.plans import Plan
+from etl_core.state.plans import ExpressCall, Plan
 from etl_core.state.queue import Ticket
 from etl_trigger.dispatch.launcher import claim_first_loads
 from etl_trigger.dispatch.settling import settle
@@ -49,7 +48,7 @@ def _plan(ledger: Ledger, work: Work) -> Plan:
     deadline = ledger.clock.now() + timedelta(seconds=CALL_SECONDS)
     claims = [(claim.ticket.load.id, claim.position) for claim in work.claims]
     plan_id = digest(deadline.isoformat(), claims, work.task and work.task.task.id)
-    return Plan(plan_id, EXPRESS_CALL + plan_id[:16], work.stage, work.claims, {}, deadline=deadline, task=work.task)
+    return Plan(plan_id, EXPRESS_CALL + plan_id[:16], work.stage, ExpressCall(deadline), work.typed)
 
 
 def _settle(ledger: Ledger, plan: Plan, stopped: Stopped) -> dict[Ticket, Entry]:

@@ -8,7 +8,7 @@ from google.api_core.exceptions import BadRequest, Conflict, Forbidden, NotFound
 from etl_core.config.stage import STAGE_LABEL, Stage
 from etl_core.deadline import call_timeout
 from etl_core.gcp.clients import unavailable_on_error
-from etl_core.state.plans import Plan
+from etl_core.state.plans import Batch, Plan
 from etl_trigger.runners.batch_request import PLAN_LABEL, batch_request
 from etl_trigger.runners.batch_status import UNFINISHED, batch_status
 from etl_trigger.runners.protocol import RefusedError, Running, Stopped
@@ -27,9 +27,10 @@ class DataprocRunner:
         return batch_request(replace(self._stage, release=release or self._stage.release), plan_id, batch_id)
 
     def start(self, plan: Plan) -> None:
+        assert isinstance(plan.runner, Batch)
         with unavailable_on_error(f"Creating batch {plan.batch_id}"):
             try:
-                self._client.create_batch(request=plan.request, timeout=call_timeout())
+                self._client.create_batch(request=plan.runner.request, timeout=call_timeout())
             except Conflict:
                 # 409 also stands for ABORTED, which leaves no batch.
                 if not self.status(plan):

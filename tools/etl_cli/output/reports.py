@@ -92,11 +92,11 @@ def file_report(load: Load, history: History, accepted: Callable[[str], bool]) -
             seconds = (last.at - progress.attempts[0].at).total_seconds()
             report = replace(report, duration_seconds=round(max(seconds, 0), 3))
         for attempt in progress.attempts[-1:]:
-            if attempt.deadline:
+            if attempt.runner == "express":
                 report = replace(report, engine="express", engine_reason=FITS_EXPRESS)
             else:
                 report = replace(report, engine="spark", engine_reason=attempt.why_spark or ENGINE_IS_SPARK)
-        if last.state == "running" and last.plan_id and not last.deadline and not accepted(last.plan_id):
+        if last.state == "running" and last.plan_id and last.runner == "spark" and not accepted(last.plan_id):
             report = replace(report, state="queued", notes=("Dataproc has not accepted its batch yet.",))
     if report.state != "loaded" and (kept := history.rows_of(load)):
         note = f"The {kept.counts.rows:,} rows of its earlier load are still in place."

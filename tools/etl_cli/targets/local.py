@@ -16,7 +16,7 @@ from etl_core.config.settings import Settings
 from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError
 from etl_core.gcp.clients import Google
-from etl_core.model.engines import EXPRESS_CALL
+from etl_core.model.history import EXPRESS_CALL
 from etl_local.google.cloud import LocalCloud, StageBusyError, bucket_folder, driver_log, running_endpoint
 from etl_local.server.folder import PROJECT, express_log
 from etl_local.stage.deployment import LocalStage, local_stage, provision

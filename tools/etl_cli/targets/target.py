@@ -10,7 +10,7 @@ from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import gs_uri, table_location
 from etl_core.gcp.clients import Google, unavailable_on_error
-from etl_core.model.engines import EXPRESS_CALL
+from etl_core.model.history import EXPRESS_CALL
 from etl_core.state.bucket import Bucket
 from etl_core.state.ledger import Ledger
 from etl_loader.schema.partitioning import changed_partitioning
