@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from etl_cli.project.feed_file import parse_project, read_project
-from etl_cli.project.values import READERS
+from etl_core.config.feed import FEED_KEYS
 from etl_core.errors import SettingsError
 from tests.programs import ROOT
 from tests.stages import lakedrop
@@ -32,6 +32,10 @@ def problems(text):
         ('ignore = "x"', "ignore", "at the top of the file"),
         ('destination = "BigQuery"', "destination", "Did you mean bigquery?"),
         ('max_rejected_fraction = "0.5"', "max_rejected_fraction", 'not "0.5"'),
+        ("max_rejected_fraction = true", "max_rejected_fraction", "from 0 to 1, not true"),
+        ("max_rejected_fraction = nan", "max_rejected_fraction", "from 0 to 1"),
+        ("takes_hidden = true", "no key takes_hidden", "The keys are: files"),
+        ('exclude = ["a/*", ""]', "exclude", 'a list of them, not ""'),
         ("expect_every = 2", "expect_every", "such as 90s"),
         ("key = [1]", "key", "keys with dots"),
         ('columns = ["a"]', "columns", "must be a table"),
@@ -92,6 +96,6 @@ def test_run_reports_every_mistake_and_makes_no_stage(tmp_path):
 
 
 def test_the_page_has_every_key_and_a_valid_example():
-    assert [key for key in READERS if f"`{key}`" not in PAGE] == []
+    assert [key for key in FEED_KEYS if f"`{key}`" not in PAGE] == []
     example = parse_project(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1], ROOT)
     assert [feed.name for feed in example.feed_file.feeds] == ["orders", "clicks"]

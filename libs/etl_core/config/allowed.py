@@ -1,4 +1,4 @@
-"""The values that a setting allows, kept as data so that Terraform's checks can be generated from them."""
+"""The values that a setting or a feed's key allows, kept as data so that Terraform's checks can be generated."""
 
 import codecs
 import re
@@ -32,6 +32,7 @@ class Allowed:
 
 FLAG = Allowed(bool, "true or false")
 TEXT = Allowed(str, "text")
+GLOB = Allowed(str, 'a glob such as "orders/**/*.json", or a list of them', pattern="(?s).+")
 ENCODING = Allowed(str, "a text encoding such as utf-8 or cp1252")
 
 
@@ -49,6 +50,10 @@ def one_of(*choices: Any) -> Allowed:
 
 def matching(pattern: str, words: str) -> Allowed:
     return Allowed(str, words, pattern=pattern)
+
+
+def table(example: str) -> Allowed:
+    return Allowed(dict, f"a table such as {example}")
 
 
 def is_text_encoding(name: str) -> bool:

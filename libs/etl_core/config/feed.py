@@ -1,21 +1,21 @@
 """A feed: a set of object names, the rules for reading them, and one table. docs/loading/feeds.md explains each key."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
-from etl_core.formats import Since
+from etl_core.config.allowed import ENCODING, GLOB, TEXT, Allowed, matching, number, one_of, table
+from etl_core.config.paths import PATH_PATTERN
 
-_Destinations = Literal["parquet", "bigquery", "iceberg"]
-DestinationName = Annotated[_Destinations, Since(2, "iceberg")]
-DESTINATION_NAMES: tuple[DestinationName, ...] = get_args(_Destinations)
-ENGINE_CHOICES = ("auto", "spark")
+DestinationName = Literal["parquet", "bigquery", "iceberg"]
+DESTINATION_NAMES: tuple[DestinationName, ...] = get_args(DestinationName)
 
 FEED_FILE = "lakedrop.toml"
 DEFAULT_FEED = "etl_output"
 
-DURATION_PATTERN = r"([1-9][0-9]{0,5})([smhd])"
+_PATH = matching(PATH_PATTERN, 'keys with dots between them, such as order.id or "a.b".c')
+_DURATION = r"([1-9][0-9]{0,5})([smhd])"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -63,33 +63,39 @@ def is_scratch(feed: str) -> bool:
 
 @dataclass(frozen=True)
 class Feed:
-    """Releases and plans store feeds, so a new key needs a default and a `Since` mark: see etl_core/formats.py."""
+    """A field that is annotated with what it allows is a key of lakedrop.toml. A new one needs a default."""
 
     name: str = DEFAULT_FEED
-    files: tuple[str, ...] = ()
-    exclude: tuple[str, ...] = ()
-    destination: DestinationName = "parquet"
-    engine: str = "auto"
-    records_path: str | None = None
-    encoding: str | None = None
-    on_overwrite: str = "append"
-    max_rejected_fraction: float = 0.1
-    transform: str | None = None
-    schema_file: str | None = None
+    files: Annotated[tuple[str, ...], GLOB] = ()
+    exclude: Annotated[tuple[str, ...], GLOB] = ()
+    destination: Annotated[DestinationName, one_of(*DESTINATION_NAMES)] = "parquet"
+    engine: Annotated[str, one_of("auto", "spark")] = "auto"
+    # A stage file may give "" for none.
+    records_path: Annotated[
+        str | None, matching(f"(?:{PATH_PATTERN})?", 'keys with dots between them, such as data.items or "a.b".c')
+    ] = None
+    encoding: Annotated[str | None, ENCODING] = None
+    on_overwrite: Annotated[str, one_of("append", "replace")] = "append"
+    max_rejected_fraction: Annotated[float, number(0, 1)] = 0.1
+    transform: Annotated[
+        str | None,
+        matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", "module:function, such as orders:add_total"),
+    ] = None
+    schema_file: Annotated[str | None, TEXT] = None
     # In the grammar of a schema file's `fields`, which the loader reads.
-    columns: dict[str, Any] = field(default_factory=dict)
-    envelope_fields: tuple[str, ...] = ()
-    path_columns: tuple[str, ...] = ()
-    partition_by: str | None = None
-    key: tuple[str, ...] = ()
-    order_by: tuple[str, ...] = ()
-    deleted_when: dict[str, Any] = field(default_factory=dict)
-    unwrap: str | None = None
-    expect_every: str | None = None
-    # No key of the file. Whether hidden files, such as `.a.json`, are loaded rather than passed over.
+    columns: Annotated[dict[str, Any], table('{ placed_at = "timestamp" }')] = field(default_factory=dict)
+    envelope_fields: Annotated[tuple[str, ...], _PATH] = ()
+    path_columns: Annotated[tuple[str, ...], matching("[^/=]+", "the key of a key=value folder, such as region")] = ()
+    partition_by: Annotated[str | None, _PATH] = None
+    key: Annotated[tuple[str, ...], _PATH] = ()
+    order_by: Annotated[tuple[str, ...], _PATH] = ()
+    deleted_when: Annotated[dict[str, Any], table('{ op = "d" }')] = field(default_factory=dict)
+    unwrap: Annotated[str | None, one_of("debezium")] = None
+    expect_every: Annotated[str | None, matching(_DURATION, "a time such as 90s, 15m, 2h or 1d")] = None
+    # Whether hidden files, such as `.a.json`, are loaded rather than passed over.
     takes_hidden: bool = False
-    # No key of the file: the id of the rebuild that made the table, where the caller has looked it up.
-    table_version: Annotated[str, Since(2)] = ""
+    # The id of the rebuild that made the table, where the caller has looked it up.
+    table_version: str = ""
 
     @property
     def is_default(self) -> bool:
@@ -109,8 +115,14 @@ class Feed:
 
     @property
     def expected_interval(self) -> timedelta | None:
-        found = re.fullmatch(DURATION_PATTERN, self.expect_every or "")
+        found = re.fullmatch(_DURATION, self.expect_every or "")
         return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None
+
+
+# The keys of a feed in lakedrop.toml, and what each allows.
+FEED_KEYS: dict[str, Allowed] = {
+    key.name: allowed for key in fields(Feed) for allowed in get_args(key.type) if isinstance(allowed, Allowed)
+}
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,8 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any
 
-from etl_core.config.allowed import ENCODING, FLAG, TEXT, Allowed, matching, number, one_of, whole
-from etl_core.config.feed import DESTINATION_NAMES, ENGINE_CHOICES, DestinationName
-from etl_core.config.paths import PATH_PATTERN
+from etl_core.config.allowed import ENCODING, FLAG, TEXT, Allowed, matching, one_of, whole
+from etl_core.config.feed import FEED_KEYS, DestinationName
 from etl_core.errors import SettingsError
 
 
@@ -84,13 +83,13 @@ class Settings:
     )
     destination: DestinationName | None = _setting(  # noqa: RUF009
         None,
-        one_of(*DESTINATION_NAMES),
+        FEED_KEYS["destination"],
         Section.LOADING,
         "Where the default feed's rows go. If it is not set, `use_catalog` decides.",
     )
     engine: str = _setting(
         "spark",
-        one_of(*ENGINE_CHOICES),
+        FEED_KEYS["engine"],
         Section.LOADING,
         "What reads the default feed's files. `auto` spares small ones Spark: see [express.md](loading/express.md).",
     )
@@ -150,18 +149,20 @@ class Settings:
     )
     on_overwrite: str = _setting(
         "append",
-        one_of("append", "replace"),
+        FEED_KEYS["on_overwrite"],
         Section.LOADING,
         "What changed bytes under a known name do: `append` adds their rows, `replace` also removes that name's "
         "earlier rows. The same bytes never add rows.",
     )
     max_rejected_fraction: float = _setting(
-        0.1, number(0, 1), Section.LOADING, "A file with a greater share of bad records fails whole."
+        0.1,
+        FEED_KEYS["max_rejected_fraction"],
+        Section.LOADING,
+        "A file with a greater share of bad records fails whole.",
     )
     records_path: str | None = _setting(
         None,
-        # Optional as a whole, because a stage file may give "" for none.
-        matching(f"(?:{PATH_PATTERN})?", 'keys with dots between them, such as data.items or "a.b".c'),
+        FEED_KEYS["records_path"],
         Section.LOADING,
         "Where the records are inside an envelope, such as `features`. See [input.md](loading/input.md).",
     )
@@ -188,7 +189,7 @@ class Settings:
     )
     transform: str | None = _setting(
         None,
-        matching(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", "module:function, such as orders:add_total"),
+        FEED_KEYS["transform"],
         Section.LOADING,
         "A function to run on each file's rows. `lakedrop deploy` ships its module. See "
         "[transforms.md](loading/transforms.md).",

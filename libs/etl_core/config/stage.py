@@ -3,12 +3,11 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Annotated, Any
+from typing import Any
 
 from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, FeedFile
 from etl_core.config.settings import Settings
 from etl_core.errors import SettingsError
-from etl_core.formats import Since
 
 SCRIPT = "etl_transform.py"
 PACKAGE = "etl_job.zip"
@@ -69,15 +68,14 @@ class Stage:
     release: str
     settings: Settings = field(default_factory=Settings)
     # From the release, not from the environment: see etl_core/state/shipped_feeds.py.
-    feed_file: Annotated[FeedFile, Since(2)] = field(default_factory=FeedFile)
-    # An older release would ignore the bucket's events, and run batches without the key.
-    existing_raw_bucket: Annotated[str, Since(2)] = ""
-    kms_key: Annotated[str, Since(2)] = ""
-    label_list: Annotated[str, Since(1)] = ""
+    feed_file: FeedFile = field(default_factory=FeedFile)
+    existing_raw_bucket: str = ""
+    kms_key: str = ""
+    label_list: str = ""
     # Without it, everything runs on Spark.
-    express_url: Annotated[str, Since(1)] = ""
+    express_url: str = ""
     # Without it, no messages are published.
-    topic: Annotated[str, Since(1)] = ""
+    topic: str = ""
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Stage":

@@ -53,6 +53,11 @@ def jsonable(value: Any) -> Any:
     return str(value)
 
 
+def shown(value: Any) -> str:
+    """A value of lakedrop.toml, for a message."""
+    return json.dumps(value, default=str, ensure_ascii=False)
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(jsonable(value), indent=2))
 

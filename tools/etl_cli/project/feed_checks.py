@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from etl_cli.project.values import shown
+from etl_cli.output.terminal import shown
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
@@ -14,17 +14,26 @@ from etl_loader.schema.declarations.options import Declaration
 Problem = tuple[str, str]
 
 
-def _files(feed: Feed, folder: Path) -> Iterator[Problem]:
+def feed_problems(feed: Feed, folder: Path) -> Iterator[Problem]:
+    """`folder` is the project's."""
     if not feed.files:
         yield "files", f'is missing. Say which objects the feed takes, as in files = "{feed.name}/**/*.json".'
-
-
-def _schema_file(feed: Feed, folder: Path) -> Iterator[Problem]:
     if feed.schema_file and not (folder / feed.schema_file).is_file():
         yield "schema_file", f"names {folder / feed.schema_file}, which is not a file. Give its path from {folder}."
+    yield from _envelope_problems(feed)
+    declarations = None
+    try:
+        text = (folder / feed.schema_file).read_text(encoding="utf-8") if feed.schema_file else None
+        declarations = feed_declarations(feed, text).declarations
+    except ColumnsError as error:
+        yield "columns", f"cannot be used: {error.fault}."
+    except (OSError, UnicodeDecodeError, BadFileError):
+        pass  # The schema file's own faults are reported when it is shipped or read.
+    yield from _key_problems(feed, declarations or ())
+    yield from _partition_problems(feed, declarations)
 
 
-def _envelope(feed: Feed, folder: Path) -> Iterator[Problem]:
+def _envelope_problems(feed: Feed) -> Iterator[Problem]:
     if feed.records_path:
         try:
             parse_records_path(feed.records_path)
@@ -34,8 +43,7 @@ def _envelope(feed: Feed, folder: Path) -> Iterator[Problem]:
         yield "envelope_fields", "needs a records_path, which says where in the envelope the records are."
 
 
-def key_problems(feed: Feed, folder: Path) -> Iterator[tuple[str, str]]:
-    declarations = _declarations(feed, folder) or ()
+def _key_problems(feed: Feed, declarations: tuple[Declaration, ...]) -> Iterator[Problem]:
     for setting, paths in (("key", feed.key), ("order_by", feed.order_by), ("deleted_when", tuple(feed.deleted_when))):
         if paths and not feed.key:
             yield setting, 'needs a key to go with it. Name the field that tells one row from another: key = "id".'
@@ -50,14 +58,15 @@ def key_problems(feed: Feed, folder: Path) -> Iterator[tuple[str, str]]:
             )
 
 
-def partition_problems(feed: Feed, folder: Path) -> Iterator[tuple[str, str]]:
+def _partition_problems(feed: Feed, declarations: tuple[Declaration, ...] | None) -> Iterator[Problem]:
+    """`declarations` is None if they could not be read."""
     if not feed.partition_by:
         return
     steps = tuple(parse_path(feed.partition_by))
     if len(steps) > 1 or steps[0][1]:
         yield "partition_by", "must name a field at the top of a record. A transform can copy a nested one there."
     # A transform may make the column.
-    elif not feed.transform and (declarations := _declarations(feed, folder)) is not None:
+    elif not feed.transform and declarations is not None:
         types = [each.type for each in declarations if each.steps == steps and not each.redaction]
         if not {"timestamp", "date"} & set(types):
             name = feed.partition_by
@@ -76,30 +85,3 @@ def _field_fault(setting: str, path: str, declarations: tuple[Declaration, ...])
         if hides and steps[: len(declaration.steps)] == declaration.steps:
             return f"whose value the view needs. Take {declaration.redaction} off {declaration.path}."
     return None
-
-
-def column_problems(feed: Feed, folder: Path) -> Iterator[tuple[str, str]]:
-    try:
-        _read(feed, folder)
-    except ColumnsError as error:
-        yield "columns", f"cannot be used: {error.fault}."
-    except (OSError, UnicodeDecodeError, BadFileError):
-        # The schema file's own faults are reported when it is shipped or read.
-        return
-
-
-def _declarations(feed: Feed, folder: Path) -> tuple[Declaration, ...] | None:
-    """None if they cannot be read, which other checks report."""
-    try:
-        return _read(feed, folder)
-    except (OSError, UnicodeDecodeError, BadFileError):
-        return None
-
-
-def _read(feed: Feed, folder: Path) -> tuple[Declaration, ...]:
-    text = (folder / feed.schema_file).read_text(encoding="utf-8") if feed.schema_file else None
-    return feed_declarations(feed, text).declarations
-
-
-# Each is given the feed and the project's folder.
-CHECKS = (_files, _schema_file, _envelope, column_problems, key_problems, partition_problems)

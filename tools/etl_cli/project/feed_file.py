@@ -5,19 +5,16 @@ import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from etl_cli.project.feed_checks import CHECKS
-from etl_cli.project.values import READERS, read_globs, suggestion
+from etl_cli.project.feed_checks import feed_problems
+from etl_cli.project.feed_keys import read_feed_keys, read_top_keys
 from etl_core.config.feed import DEFAULT_FEED, FEED_FILE, Feed, FeedFile
-from etl_core.config.settings import DECLARATIONS
 from etl_core.errors import SettingsError
 
 # A feed's name is a table's, a folder's and a label's value.
 _NAME = re.compile("[a-z][a-z0-9_]{0,62}")
 _RESERVED_NAMES = {DEFAULT_FEED: "the default feed"}
 _VIEW_SUFFIX = "_current"
-_TOP_KEYS = ("feeds", "ignore")
 
 
 @dataclass(frozen=True)
@@ -49,55 +46,17 @@ def parse_project(text: str, folder: Path) -> Project:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from None
-    problems = [_stray_key(key) for key in document if key not in _TOP_KEYS]
-    try:
-        ignore = read_globs(document.get("ignore", []))
-    except ValueError as error:
-        problems.append(f"ignore {error}")
-    tables = document.get("feeds", {})
-    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
-        problems.append("each feed needs a table with its name, such as [feeds.orders].")
-        tables = {}
-    feeds = []
-    for name, table in tables.items():
-        feed, faults = _read_feed(name, table, folder)
-        feeds.append(feed)
-        problems += [f"feed {name}: {fault}" for fault in (*_name_faults(name), *faults)]
+    top, faults = read_top_keys(document)
+    feeds, problems = [], list(faults.values())
+    for name, table in top.get("feeds", {}).items():
+        values, faults = read_feed_keys(table)
+        feeds.append(feed := Feed(name, **values))
+        # A key that could not be read would be reported again as missing.
+        whole = [f"{key} {fault}" for key, fault in feed_problems(feed, folder) if key not in faults]
+        problems += [f"feed {name}: {fault}" for fault in (*_name_faults(name), *faults.values(), *whole)]
     if problems:
         raise SettingsError("\n".join(f"{path}: {problem}" for problem in problems))
-    return Project(folder, FeedFile(tuple(feeds), ignore))
-
-
-def _read_feed(name: str, table: dict[str, Any], folder: Path) -> tuple[Feed, list[str]]:
-    values, faults = {}, {}
-    for key, value in table.items():
-        if key not in READERS:
-            faults[key] = f"there is no key {key}.{_hint_for_key(key)}"
-            continue
-        try:
-            values[key] = READERS[key](value)
-        except ValueError as error:
-            faults[key] = f"{key} {error}"
-    feed = Feed(name, **values)
-    # A key that could not be read would be reported again as missing.
-    whole = [f"{key} {fault}" for check in CHECKS for key, fault in check(feed, folder) if key not in faults]
-    return feed, [*faults.values(), *whole]
-
-
-def _hint_for_key(key: str) -> str:
-    if key == "ignore":
-        return " Put ignore at the top of the file, before the first feed, or use exclude."
-    if key == "use_catalog":
-        return ' Did you mean destination = "bigquery"?'
-    if key in DECLARATIONS:
-        return " It is a setting of the whole stage: see docs/settings.md."
-    return suggestion(key, READERS) or f" The keys are: {', '.join(READERS)}."
-
-
-def _stray_key(key: str) -> str:
-    if key in READERS:
-        return f"{key} belongs to a feed. Put it under a heading such as [feeds.orders]."
-    return f"there is no top-level key {key}.{suggestion(key, _TOP_KEYS) or f' Did you mean [feeds.{key}]?'}"
+    return Project(folder, FeedFile(tuple(feeds), top.get("ignore", ())))
 
 
 def usable_feed_name(text: str) -> str:

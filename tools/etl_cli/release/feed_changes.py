@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
-from etl_cli.project.values import shown
+from etl_cli.output.terminal import shown
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
 from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
