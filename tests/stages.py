@@ -73,7 +73,7 @@ class Installed:
         release = build_release(settings, ROOT, self.project)
         script = self._preamble + release.files["etl_transform.py"]
         release = replace(release, files=release.files | {"etl_transform.py": script})
-        self.stage = local_stage(release.version, settings, self.project.feed_file)
+        self.stage = local_stage(release.version, settings, self.project.shipped_feeds)
         provision(self.cloud, self.stage)
         upload_release(release, self.storage, self.stage.processed_bucket)
 

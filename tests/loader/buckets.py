@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from etl_core.config.settings import Settings
-from etl_core.config.stage import SCHEMA_FILE, Stage
+from etl_core.config.stage import Stage
 from etl_core.gcp.storage import GcsBucket, source_file
 from etl_core.model.loads import Failed, Load
 from etl_loader.reading.tuning import Tuning
@@ -49,7 +49,9 @@ class Pipeline:
         return [self._read_back(results[load.id]) for load in loads]
 
     def put_schema_file(self, text):
-        self.client.bucket(self.stage.processed_bucket).blob(self.stage.scripts + SCHEMA_FILE).upload_from_string(text)
+        self.client.bucket(self.stage.processed_bucket).blob(
+            self.stage.scripts + "schema_file.json"
+        ).upload_from_string(text)
 
     def _read_back(self, result):
         if isinstance(result, Failed):

@@ -11,7 +11,6 @@ from etl_core.errors import SettingsError
 
 SCRIPT = "etl_transform.py"
 PACKAGE = "etl_job.zip"
-SCHEMA_FILE = "schema_file.json"
 
 # Variable, pattern and an example, for each field of Stage.
 _VARIABLES = {
@@ -134,7 +133,7 @@ class Stage:
 
     @property
     def scripts(self) -> str:
-        """The folder of the processed bucket that holds this release's SCRIPT, PACKAGE and SCHEMA_FILE."""
+        """The folder of the processed bucket that holds this release's SCRIPT, PACKAGE, feeds and schema files."""
         return f"scripts/{self.release}/"
 
     @property

@@ -26,14 +26,21 @@ class Ignored:
     expected: bool = False
 
 
+def route_event(stage: Stage, name: str) -> Feed | Ignored:
+    """As `route`, for an object that has just been uploaded. A scratch feed takes files only in this way."""
+    return _scratch_feed(stage, name) or route(stage, name)
+
+
 def route(stage: Stage, name: str) -> Feed | Ignored:
-    """For a new object. One that is recorded stays with the feed of its load."""
+    """The feed that takes a new object, or why none does. A recorded object stays with the feed of its load."""
+    if scratch := _scratch_feed(stage, name):
+        return Ignored(name, f"It belongs to the scratch feed {scratch.name}.", expected=True)
     if name.endswith("/"):
         return Ignored(name, "It stands for a folder, so neither input/*.json nor a feed takes it.", expected=True)
     if _UPLOAD_PARTS.search(name):
         return Ignored(name, "It is a part of an upload.", expected=True)
     excluded = None
-    for feed in stage.loading_feeds.values():
+    for feed in stage.feeds.values():
         if taking := _first_match(feed.files, name):
             if not feed.takes_hidden and is_leftover(name, taking):
                 return _leftover(name)
@@ -68,6 +75,10 @@ def glob_for(name: str) -> str:
     folder, slash, rest = name.partition("/")
     extension = _EXTENSION.search(name)
     return (f"{glob.escape(folder)}/{'**/' * ('/' in rest)}" if slash else "") + f"*{extension[0] if extension else ''}"
+
+
+def _scratch_feed(stage: Stage, name: str) -> Feed | None:
+    return next((feed for feed in stage.feed_file.scratch if _first_match(feed.files, name)), None)
 
 
 def _first_match(globs: tuple[str, ...], name: str) -> str | None:

@@ -9,14 +9,14 @@ from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode
 
 SHIPPED_FEEDS = "feeds.json"
-# Ends the version of a release that has feeds, so that a lost list is never taken for an empty one.
+# Ends the version of a release that declares feeds, so that a lost list is never taken for an empty one.
 WITH_FEEDS = "-feeds"
 
 
 def with_shipped_feeds(stage: Stage, processed: Bucket) -> Stage:
-    if not stage.release.endswith(WITH_FEEDS):
-        return stage
     where = f"gs://{processed.name}/{stage.scripts}"
-    if not (stored := processed.read(stage.scripts + SHIPPED_FEEDS)):
+    if stored := processed.read(stage.scripts + SHIPPED_FEEDS):
+        return replace(stage, feed_file=decode(FeedFile, stored.text, where + SHIPPED_FEEDS))
+    if stage.release.endswith(WITH_FEEDS):
         raise FormatError(f"{where}{SHIPPED_FEEDS} is missing. Delete {where} and deploy the release again.")
-    return replace(stage, feed_file=decode(FeedFile, stored.text, where + SHIPPED_FEEDS))
+    return stage

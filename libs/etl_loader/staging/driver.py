@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from etl_core.config.feed import Feed
-from etl_core.config.stage import Stage, shipped_schema_file
+from etl_core.config.stage import Stage
 from etl_core.model.loads import Failed, Load, Staged
 from etl_core.state.bucket import Bucket
 from etl_loader.errors import BadFileError
@@ -140,7 +140,7 @@ def with_declarations(
 def _schema_text(processed: Bucket, stage: Stage, feed: Feed) -> str | None:
     if not (name := feed.schema_file):
         return None
-    shipped = stage.scripts + shipped_schema_file(feed)
+    shipped = stage.scripts + feed.names.schema_file
     try:
         stored = processed.read(shipped)
     except UnicodeDecodeError:

@@ -11,7 +11,7 @@ from etl_core.errors import FormatError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, SourceFile
-from etl_core.model.routing import Ignored, route
+from etl_core.model.routing import Ignored, route_event
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
@@ -41,7 +41,7 @@ class Intake:
         self._news = False
 
     def route(self, name: str) -> Feed | Ignored:
-        return route(self._stage, name)
+        return route_event(self._stage, name)
 
     def ignore(self, ignored: Ignored) -> None:
         message = f"{ignored.name} is not loaded. {ignored.reason}"

@@ -59,12 +59,6 @@ def test_doctor_tells_a_lane_that_is_unused_from_one_that_holds_files_up(checkou
     assert not finding(checkout)["ok"]
     assert f"runs release {first} and the trigger runs {second}" in finding(checkout)["detail"]
 
-    # A release from before the lane has no image for it, and its trigger never calls.
-    index = checkout.bucket("dev-processed-data").blob(f"scripts/{second}/release.json")
-    index.upload_from_string(index.download_as_text().replace(',"has_express_image":true', ""))
-    checkout.deploy("dev", "--version", second)
-    assert (on_express("dev"), finding(checkout)["ok"]) == (first, True)
-
 
 def test_the_trigger_stays_when_the_lane_cannot_be_moved(checkout, url):
     checkout.apply("dev", express_url=url, **SETTINGS)

@@ -125,7 +125,7 @@ def all_histories(ledger: Ledger, name: str | None = None) -> Iterator[tuple[str
         if name in (None, ticket.load.file.name) and not ticket.load.is_scratch:
             waiting.setdefault(ticket.load.file.name, []).append(ticket.load)
     for history in ledger.histories() if name is None else [ledger.history(name)]:
-        if history.entries:
+        if history.entries and not history.entries[0].load.is_scratch:
             found = history.entries[0].load.file.name
             yield found, history.with_waiting(waiting.pop(found, []))
     yield from ((found, History().with_waiting(loads)) for found, loads in waiting.items())

@@ -3,12 +3,12 @@
 import re
 import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from etl_cli.project.feed_checks import feed_problems
 from etl_cli.project.feed_keys import read_feed_keys, read_top_keys
-from etl_core.config.feed import DEFAULT_FEED, FEED_FILE, Feed, FeedFile
+from etl_core.config.feed import DEFAULT_FEED, DESTINATION_NAMES, FEED_FILE, DestinationName, Feed, FeedFile
 from etl_core.errors import SettingsError
 
 # A feed's name is a table's, a folder's and a label's value.
@@ -16,12 +16,35 @@ _NAME = re.compile("[a-z][a-z0-9_]{0,62}")
 _RESERVED_NAMES = {DEFAULT_FEED: "the default feed"}
 _VIEW_SUFFIX = "_current"
 
+# In the raw bucket. It is hidden, so that other readers of a shared bucket pass it over.
+VERIFY_FOLDER = ".lakedrop-verify/"
+
+
+def verify_feed(destination: DestinationName, engine: str) -> Feed:
+    """The scratch feed through which `lakedrop verify` loads one destination with one engine, spark or express."""
+    return Feed(
+        f"_lakedrop_verify_{destination}_{engine}",
+        (f"{VERIFY_FOLDER}{destination}_{engine}/*/*.json",),
+        destination=destination,
+        engine="auto" if engine == "express" else "spark",
+        on_overwrite="replace",
+        max_rejected_fraction=0.5,
+    )
+
+
+VERIFY_FEEDS = tuple(verify_feed(name, engine) for name in DESTINATION_NAMES for engine in ("spark", "express"))
+
 
 @dataclass(frozen=True)
 class Project:
     # Where the feeds' transforms and schema files are found.
     folder: Path = Path()
     feed_file: FeedFile = field(default_factory=FeedFile)
+
+    @property
+    def shipped_feeds(self) -> FeedFile:
+        """What a release carries. It includes the feeds of `verify`, because an operator cannot deploy them."""
+        return replace(self.feed_file, scratch=VERIFY_FEEDS)
 
 
 def is_project(folder: Path) -> bool:

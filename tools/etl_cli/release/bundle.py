@@ -16,7 +16,7 @@ from etl_cli.release.package_files import locate, read_files
 from etl_cli.release.transform_files import transform_files
 from etl_core.config.feed import FEED_FILE, FeedFile
 from etl_core.config.settings import Settings
-from etl_core.config.stage import PACKAGE, SCHEMA_FILE, SCRIPT, default_feed, shipped_schema_file
+from etl_core.config.stage import PACKAGE, SCRIPT, default_feed
 from etl_core.errors import LakedropError, SettingsError
 from etl_core.formats import NEWEST_FORMAT
 from etl_core.gcp.clients import unavailable_on_error
@@ -34,11 +34,6 @@ class Release:
     transform: str | None = None
     # The highest format of stored documents that its code reads.
     reads_format: int = NEWEST_FORMAT
-    has_express_image: bool = True
-
-    @property
-    def has_schema_file(self) -> bool:
-        return SCHEMA_FILE in self.files
 
     @property
     def feed_file(self) -> FeedFile:
@@ -53,7 +48,6 @@ class _Index:
     sha256: dict[str, str]
     transform: str | None = None
     reads_format: int = 1
-    has_express_image: bool = False
 
 
 def build_release(settings: Settings, source: Path, project: Project | None = None) -> Release:
@@ -61,20 +55,22 @@ def build_release(settings: Settings, source: Path, project: Project | None = No
     project = project or Project()
     modules = _job_modules()
     files = {SCRIPT: locate("spark_jobs/etl_transform.py").read_bytes()}
-    for feed in (default_feed(settings), *project.feed_file.feeds):
-        folder = source if feed.is_default else project.folder
-        origin = "Setting" if feed.is_default else f"{folder / FEED_FILE}: feed {feed.name}:"
+    declared = [
+        (feed, project.folder, f"{project.folder / FEED_FILE}: feed {feed.name}:") for feed in project.feed_file.feeds
+    ]
+    for feed, folder, origin in [(default_feed(settings), source, "Setting"), *declared]:
         if feed.transform:
             modules |= transform_files(feed.transform, folder, origin)
         if feed.schema_file:
-            files[shipped_schema_file(feed)] = _schema_file(folder / feed.schema_file, origin)
+            files[feed.names.schema_file] = _schema_file(folder / feed.schema_file, origin)
     files[PACKAGE] = _zip(modules)
-    if project.feed_file != FeedFile():
-        files[SHIPPED_FEEDS] = encode(project.feed_file).encode()
+    files[SHIPPED_FEEDS] = encode(project.shipped_feeds).encode()
     # The version is also the tag of the images, so all that goes into them counts.
     in_images = {name: data for package in image_packages() for name, data in image_files(package).items()}
     everything = json.dumps([settings.transform, _hashes(files | in_images)], sort_keys=True)
-    version = hashlib.sha256(everything.encode()).hexdigest()[:12] + (WITH_FEEDS if SHIPPED_FEEDS in files else "")
+    version = hashlib.sha256(everything.encode()).hexdigest()[:12] + (
+        WITH_FEEDS if project.feed_file != FeedFile() else ""
+    )
     return Release(version, files, settings.transform)
 
 
@@ -87,7 +83,7 @@ def upload_release(release: Release, client: Any, bucket_name: str) -> None:
     with unavailable_on_error(f"Uploading to gs://{bucket_name}/{folder}"):
         if bucket.blob(folder + _INDEX).exists():
             return
-        index = _Index(_hashes(release.files), release.transform, release.reads_format, release.has_express_image)
+        index = _Index(_hashes(release.files), release.transform, release.reads_format)
         for name, data in (release.files | {_INDEX: encode(index).encode()}).items():
             with suppress(PreconditionFailed):
                 bucket.blob(folder + name).upload_from_string(data, "application/octet-stream", if_generation_match=0)
@@ -111,7 +107,7 @@ def fetch_release(client: Any, bucket_name: str, version: str) -> Release | None
     for name, found in _hashes(files).items():
         if found != index.sha256[name]:
             raise LakedropError(f"{folder}{name} is missing or has been changed. Delete {folder} and deploy it again.")
-    return Release(version, files, index.transform, index.reads_format, index.has_express_image)
+    return Release(version, files, index.transform, index.reads_format)
 
 
 def _job_modules() -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
 from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
 from etl_core.config.feed import Feed
-from etl_core.config.stage import Stage, shipped_schema_file
+from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError
 from etl_core.state.shipped_feeds import WITH_FEEDS
 from etl_loader.errors import BadFileError
@@ -90,7 +90,7 @@ def _changed_keys(old: Feed, new: Feed, has_loaded: Callable[[str], bool]) -> It
 
 
 def _schema_file(feed: Feed, release: Release) -> bytes | None:
-    return release.files.get(shipped_schema_file(feed))
+    return release.files.get(feed.names.schema_file)
 
 
 def _redactions(feed: Feed, release: Release) -> dict[tuple[str, ...], str]:

@@ -164,8 +164,7 @@ def _express(deployed: Deployed) -> str:
         raise _Fault(f"{rollout.image} did not start: {rollout.failure}", "Read its log, mend the cause and deploy.")
     if version and version == live:
         return f"It runs release {version}, as the trigger does."
-    release = live and fetch_release(deployed.google.storage(), deployed.stage.processed_bucket, live)
-    if not (version and release and release.has_express_image):
+    if not version:
         raise _Caution("It is not in use, so every file runs on Spark.", deploy)
     raise _Fault(f"It runs release {version} and the trigger runs {live}, so small files stay queued.", deploy)
 

@@ -39,12 +39,10 @@ def steps(target: Deployed, release: Release, origin: Deployed | None) -> Iterat
     if origin != target:
         # The images go first, so a release whose scripts are whole can be rolled back to without Docker.
         yield _image_step(target, TRIGGER_IMAGE, release.version, origin)
-        if release.has_express_image:
-            # Even where there is no lane yet: the stage may get one, or promote this release to a stage that has.
-            yield _image_step(target, EXPRESS_IMAGE, release.version, origin)
+        yield _image_step(target, EXPRESS_IMAGE, release.version, origin)
         folder = f"gs://{target.stage.processed_bucket}/scripts/{release.version}/"
         yield Step(f"Upload the scripts to {folder}", partial(_upload, target, release))
-    if target.express and release.has_express_image:
+    if target.express:
         # Until the trigger follows, its calls are refused and their files wait.
         express_image = target.image(EXPRESS_IMAGE, release.version)
         yield Step(
@@ -85,15 +83,12 @@ def stored_release(deployed: Deployed, version: str) -> Release:
 
 
 def mismatch(release: Release, settings: Settings) -> str | None:
-    """Why every batch would fail, or load the wrong table, with this release under these settings."""
+    """Why the default feed's files would fail with this release under these settings, or None."""
     if settings.transform and settings.transform != release.transform:
         carried = f"the transform {release.transform}" if release.transform else "no transform"
         return f"The stage's transform is {settings.transform}, and release {release.version} carries {carried}."
-    if settings.schema_file and not release.has_schema_file:
+    if settings.schema_file and default_feed(settings).names.schema_file not in release.files:
         return f"The stage has a schema_file, and release {release.version} carries none."
-    without_setting = default_feed(replace(settings, destination=None))
-    if release.reads_format == 1 and without_setting != default_feed(settings):
-        return f"The stage's destination is {settings.destination}, and release {release.version} lacks that setting."
     return None
 
 

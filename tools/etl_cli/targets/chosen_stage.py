@@ -7,7 +7,7 @@ from etl_cli.options import Purpose, StageChoice
 from etl_cli.output.terminal import say
 from etl_cli.targets.target import Target
 from etl_core.errors import LakedropError
-from etl_core.state.shipped_feeds import SHIPPED_FEEDS, with_shipped_feeds
+from etl_core.state.shipped_feeds import WITH_FEEDS, with_shipped_feeds
 from etl_core.state.unreadable import collecting_unreadable
 
 
@@ -38,7 +38,7 @@ def _deployed(name: str, purpose: Purpose) -> Target:
     if deployed.stage.release == UNKNOWN_RELEASE:
         unknown = f"Cloud Run did not say which release is live on {name}"
         # Without the release's feeds, their objects would be queued for the default feed.
-        if purpose != "read" and any(path.endswith(SHIPPED_FEEDS) for path in processed.names("scripts/")):
+        if purpose != "read" and any(f"{WITH_FEEDS}/" in path for path in processed.names("scripts/")):
             raise LakedropError(f"{unknown}, so its feeds are not known. Run `lakedrop doctor --stage {name}`.")
         say(f"{unknown}, so only the default feed is known.", "yellow", errors=True)
     return Target(with_shipped_feeds(deployed.stage, processed), deployed.google)

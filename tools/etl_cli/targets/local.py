@@ -107,7 +107,7 @@ def _as_owner(stack: ExitStack, choice: StageChoice, purpose: Purpose, patience:
     saved = chosen_settings(choice, loading=purpose != "read")
     if purpose == "read":
         target: Target = LocalTarget(
-            local_stage("unused", saved.settings, saved.feed_file), cloud.google, choice.folder
+            local_stage("unused", saved.settings, saved.project.shipped_feeds), cloud.google, choice.folder
         )
     else:
         target = _install(stack, cloud, saved, start=purpose != "write")
@@ -128,7 +128,7 @@ def _install(stack: ExitStack, cloud: LocalCloud, saved: SavedSettings, *, start
     # An earlier release may have saved a value that is refused now. It stops loading, but not looking.
     Settings.parse(saved.texts)
     release = build_release(saved.settings, Path(saved.source), saved.project)
-    stage = local_stage(release.version, saved.settings, saved.feed_file)
+    stage = local_stage(release.version, saved.settings, saved.project.shipped_feeds)
     if start:
         stage = stack.enter_context(with_local_lineage(cloud, stage))
     provision(cloud, stage)
@@ -158,7 +158,7 @@ def _as_guest(stack: ExitStack, choice: StageChoice, purpose: Purpose) -> Target
         if purpose != "run":
             stack.enter_context(visit.pop_all())
     return LocalTarget(
-        local_stage("unused", chosen.settings, chosen.feed_file), Google(PROJECT, endpoint), choice.folder
+        local_stage("unused", chosen.settings, chosen.project.shipped_feeds), Google(PROJECT, endpoint), choice.folder
     )
 
 
