@@ -1,15 +1,17 @@
 """Dataclasses as versioned JSON documents: the form of everything kept in the state bucket."""
 
 import json
-from contextlib import suppress
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import fields
 from datetime import datetime
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from etl_core.errors import FormatError
 from etl_core.formats import NEWEST_FORMAT
+from etl_core.state.old_formats import CONVERSIONS
+
+if TYPE_CHECKING:
+    from pydantic_core import SchemaValidator
 
 FORMAT = 1
 
@@ -17,49 +19,62 @@ T = TypeVar("T")
 
 
 def encode(value: Any) -> str:
-    return json.dumps({"format": NEWEST_FORMAT, **asdict(value)}, separators=(",", ":"), default=datetime.isoformat)
+    return json.dumps({"format": NEWEST_FORMAT, **_plain(value)}, separators=(",", ":"), default=_plain)
 
 
 def decode(kind: type[T], text: str, where: str) -> T:
-    """Every value must fit its declared type. Unknown fields are ignored, and missing ones take their defaults."""
+    """The document as a `kind`. Unknown fields are ignored, and missing ones take their defaults.
+
+    Raises FormatError, which names `where`, if it is from a newer release or a value does not fit its declared type.
+    """
+    # Imported here, since it would add a tenth of a second to commands that read no document.
+    from pydantic_core import ValidationError
+
     try:
+        # Pydantic's own parser refuses lone surrogates, which the keys in users' files can hold.
         document = json.loads(text)
-        if _typed(int, document["format"], "format") > NEWEST_FORMAT:
+        if document["format"] > NEWEST_FORMAT:
             raise FormatError(f"{where} has format {document['format']}, from a newer release. Upgrade Lakedrop.")
-        value: T = _typed(kind, document, "the document")
+        value: T = _validator(cast(type, kind), document["format"] < NEWEST_FORMAT).validate_python(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        found = "" if first["type"] == "missing" else f" is {first['input']!r:.40}"
+        raise _damaged(where, f"{'.'.join(map(str, first['loc'])) or 'it'}{found}: {first['msg']}") from error
     except (ValueError, LookupError, TypeError, RecursionError) as error:
-        remedy = "Restore it from the bucket's deleted objects, or delete it if Lakedrop did not write it."
-        raise FormatError(f"{where} is damaged ({type(error).__name__}: {error}). {remedy}") from error
+        raise _damaged(where, f"{type(error).__name__}: {error}") from error
     return value
 
 
-_hints = cache(get_type_hints)
+def _damaged(where: str, why: str) -> FormatError:
+    remedy = "Restore it from the bucket's deleted objects, or delete it if Lakedrop did not write it."
+    return FormatError(f"{where} is damaged ({why}). {remedy}")
 
 
-def _typed(kind: Any, value: Any, name: str) -> Any:
-    found = type(value)
-    if kind is found or kind is Any or (kind is float and found is int):
-        return value
-    origin, parts = get_origin(kind), get_args(kind)
-    if origin in (Union, UnionType):
-        if found in parts:
-            return value
-        for option in parts[1:]:
-            with suppress(ValueError):
-                return _typed(option, value, name)
-        return _typed(parts[0], value, name)
-    if origin is Literal:
-        if value not in parts:
-            raise ValueError(f"{name} is {value!r:.40}, which this release does not know")
-        return value
-    if kind is datetime and found is str and (moment := datetime.fromisoformat(value)).tzinfo:
-        return moment
-    if origin is tuple and found is list:
-        return tuple(_typed(parts[0], item, name) for item in value)
-    if origin is dict and found is dict:
-        return {key: _typed(parts[1], item, name) for key, item in value.items()}
-    if isinstance(kind, type) and is_dataclass(kind) and found is dict:
-        return kind(
-            **{f.name: _typed(_hints(kind)[f.name], value[f.name], f.name) for f in fields(kind) if f.name in value}
-        )
-    raise ValueError(f"{name} has the wrong type")
+def _plain(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return {field.name: getattr(value, field.name) for field in fields(value)}
+
+
+@cache
+def _validator(kind: Any, is_old: bool) -> "SchemaValidator":
+    """Pydantic's validator, made strict about scalars only: its strict mode would refuse a list for a tuple."""
+    from pydantic import TypeAdapter
+    from pydantic_core import SchemaValidator, core_schema
+
+    def adapted(node: Any) -> Any:
+        if isinstance(node, list):
+            return [adapted(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        node = {key: item if key == "default" else adapted(item) for key, item in node.items()}
+        match node.get("type"):
+            case "bool" | "int" | "float" | "str":
+                node["strict"] = True
+            case "datetime":
+                node["tz_constraint"] = "aware"
+            case "dataclass" if is_old and (convert := CONVERSIONS.get(node["cls"].__name__)):
+                node["schema"] = core_schema.no_info_before_validator_function(convert, node["schema"])
+        return node
+
+    return SchemaValidator(adapted(TypeAdapter(kind).core_schema))

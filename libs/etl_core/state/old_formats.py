@@ -1,0 +1,31 @@
+"""How documents of format 1 (release 0.1.0) and format 2 (release 0.2.0) are read. No other module knows them.
+
+A field that has been added needs only a default, and one that has been removed is ignored. Any other change to a stored
+dataclass needs a function in CONVERSIONS. Stored objects are never rewritten, only converted when they are read.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def _plan(old: Json) -> Json:
+    """Only the plans of batches were stored, and their empty fields told the kind of work."""
+    is_step = old.get("task") and not old["claims"]
+    work = {"kind": "step", "task": old["task"]} if is_step else {"kind": "load", "claims": old["claims"]}
+    return old | {"runner": {"kind": "spark", "request": old["request"]}, "work": work}
+
+
+def _task(old: Json) -> Json:
+    """A `lakedrop verify` that was killed left its task behind. As an unload of no files, it ends at its next step."""
+    return old | {"kind": "unload", "loads": []} if old["kind"] == "verify" else old
+
+
+def _step(old: Json) -> Json:
+    return old | {"action": "unload"} if old["action"] == "verify" else old
+
+
+# By the name of today's dataclass. Each function gets the old JSON object wherever that class occurs in a document of
+# format 1 or 2, and returns today's. An outer object is converted before those inside it.
+CONVERSIONS: dict[str, Callable[[Json], Json]] = {"Plan": _plan, "Task": _task, "Step": _step}
