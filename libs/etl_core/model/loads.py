@@ -5,10 +5,9 @@ import json
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Any
 
 from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, feed_names, is_scratch, table_id
-from etl_core.formats import Since
 
 INPUT = "input/"
 STAGING = "staging/"
@@ -41,7 +40,7 @@ class SourceFile:
     md5: str | None = None
     crc32c: str | None = None
     # Another generation with the same bytes, which is read because this one is gone.
-    copy_generation: Annotated[int | None, Since(2)] = field(default=None, kw_only=True)
+    copy_generation: int | None = field(default=None, kw_only=True)
 
     @property
     def uri(self) -> str:
@@ -71,12 +70,12 @@ class Load:
     file: SourceFile
     destination: DestinationName
     epoch: int = 0
-    feed: Annotated[str, Since(2)] = DEFAULT_FEED
+    feed: str = DEFAULT_FEED
     # The rebuild that makes this load, and whether it only reads the file for its types.
-    rebuild: Annotated[str, Since(2)] = ""
-    survey: Annotated[bool, Since(2)] = False
+    rebuild: str = ""
+    survey: bool = False
     # Whether it may bring back a generation that was unloaded.
-    restores: Annotated[bool, Since(2)] = False
+    restores: bool = False
 
     @classmethod
     def into(cls, feed: Feed, file: SourceFile, epoch: int = 0) -> "Load":
@@ -121,7 +120,7 @@ class StagedObject:
     name: str
     generation: int
     # With partition_by: the UTC days of a part's rows, as 2026-03-04, and None for rows without a value.
-    days: Annotated[tuple[str | None, ...], Since(2)] = ()
+    days: tuple[str | None, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -140,13 +139,13 @@ class Staged:
     # Short remarks for the user, such as which values were rescued.
     notes: tuple[str, ...] = ()
     # The column that partition_by names. Without one, rows are partitioned by the landing day.
-    partition_column: Annotated[str | None, Since(2)] = None
+    partition_column: str | None = None
     # The few paths that had the most values rescued, with their counts.
-    rescued_paths: Annotated[dict[str, int], Since(1)] = field(default_factory=dict)
+    rescued_paths: dict[str, int] = field(default_factory=dict)
     # The first of the columns that the file added to the table. A nested one has dots in its name.
-    new_columns: Annotated[tuple[str, ...], Since(1)] = ()
+    new_columns: tuple[str, ...] = ()
     # As `keys`, for the table's other columns.
-    absent_keys: Annotated[dict[str, str], Since(1)] = field(default_factory=dict)
+    absent_keys: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class Manifest:
     # Loads whose rows are deleted once these are published.
     supersedes: tuple[Load, ...] = ()
     # The rebuild under whose schema the rows were read.
-    table_version: Annotated[str, Since(2)] = ""
+    table_version: str = ""
 
     def refused(self, error: str) -> "Manifest":
         """The outcome when the destination will not take the committed rows, which is as final as a manifest."""
