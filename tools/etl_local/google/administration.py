@@ -11,6 +11,7 @@ from etl_local.server.database import Records
 from etl_local.server.json_api import ApiError, Json, Request, Route, timestamp
 
 RESOURCE = "resource"
+SUBSCRIPTION = '/v1/<resource("projects/*/subscriptions/*"):name>'
 _READY = {"type": "Ready", "state": "CONDITION_SUCCEEDED"}
 
 
@@ -21,19 +22,20 @@ class Deployment:
         self.on_release: Callable[[str], None] = lambda release: None
 
     def routes(self) -> list[Route]:
-        place = "projects/[^/]+/locations/[^/]+"
-        service, job = f"/v2/({place}/services/[^/]+)", f"/v2/({place}/jobs/[^/]+)"
-        subscription = "/v1/(projects/[^/]+/subscriptions/[^/]+)"
-        secret = "/v1/projects/[^/]+/secrets/([^/]+)/versions/([^/:]+):access"
+        service, job, operation = (
+            f'/v2/<resource("projects/*/locations/*/{kind}/*"):name>' for kind in ("services", "jobs", "operations")
+        )
+        trigger = '/v1/<resource("projects/*/locations/*/triggers/*"):name>'
+        secret = '/v1/<resource("projects/*/secrets/*"):secret>/versions/<version>:access'
         return [
             Route("run.services.get", "GET", service, self._get),
             Route("run.services.patch", "PATCH", service, self._patch_image),
             Route("run.jobs.get", "GET", job, self._get),
             Route("run.jobs.patch", "PATCH", job, self._patch_image),
-            Route("run.operations.get", "GET", f"/v2/({place}/operations/[^/]+)", self._get),
-            Route("eventarc.triggers.get", "GET", f"/v1/({place}/triggers/[^/]+)", self._get),
-            Route("pubsub.subscriptions.get", "GET", subscription, self._get),
-            Route("pubsub.subscriptions.patch", "PATCH", subscription, self._patch_subscription),
+            Route("run.operations.get", "GET", operation, self._get),
+            Route("eventarc.triggers.get", "GET", trigger, self._get),
+            Route("pubsub.subscriptions.get", "GET", SUBSCRIPTION, self._get),
+            Route("pubsub.subscriptions.patch", "PATCH", SUBSCRIPTION, self._patch_subscription),
             Route("secretmanager.versions.access", "GET", secret, self._access),
         ]
 
@@ -110,14 +112,13 @@ class Deployment:
         self.put(subscription)
         return subscription
 
-    def _access(self, request: Request, secret: str, version: str) -> Json:
-        values = (self._records.get("secret", secret) or {}).get("versions", [])
+    def _access(self, _request: Request, secret: str, version: str) -> Json:
+        values = (self._records.get("secret", secret.rpartition("/")[2]) or {}).get("versions", [])
         numbered = {str(number): value for number, value in enumerate(values, 1)}
         number = str(len(values)) if version == "latest" else version
-        parent = request.path.removeprefix("/v1/").rpartition("/")[0]
         if number not in numbered:
-            raise ApiError(404, f"Secret Version [{parent}/{version}] not found.")
-        return {"name": f"{parent}/{number}", "payload": {"data": numbered[number]}}
+            raise ApiError(404, f"Secret Version [{secret}/versions/{version}] not found.")
+        return {"name": f"{secret}/versions/{number}", "payload": {"data": numbered[number]}}
 
 
 def _revised(service: Json, template: Json) -> Json:

@@ -34,6 +34,7 @@ from etl_local.server.folder import (
 )
 from etl_local.server.http_server import Server
 from etl_local.server.json_api import ApiError
+from etl_local.server.router import Router
 
 __all__ = ["LocalCloud", "StageBusyError", "bucket_folder", "driver_log", "running_endpoint"]
 
@@ -60,12 +61,11 @@ class LocalCloud:
 
     def _open(self) -> None:
         with ExitStack() as stack:
-            server = Server(self.faults, self.disk)
+            server = Server(self.disk)
             stack.callback(server.stop)
             stack.enter_context(owning(self.folder, server.endpoint))
             self.endpoint = server.endpoint
             self.google = Google(PROJECT, server.endpoint)
-            self.calls = server.calls
             self.objects = Objects(self.folder, self.faults)
             stack.callback(self.objects.close)
             records = Records(cloud_folder(self.folder, "records.sqlite"))
@@ -79,13 +79,21 @@ class LocalCloud:
             self.data_lineage = DataLineage(records)
             self.pubsub = PubSub(records)
             self.iceberg = IcebergCatalog(records, self.objects, server.endpoint)
-            server.add(self.iceberg.routes())
-            server.add(Reads(self.objects).routes())
-            server.add(Writes(self.objects, self.faults, server.endpoint).routes())
-            server.add(Dataproc(self.batches, records, self.faults).routes())
-            server.add([*self._tables.routes(), *jobs.routes(), *Access(records, self._tables).routes()])
-            server.add([*self.deployment.routes(), *self.data_lineage.routes(), *self.pubsub.routes()])
-            server.start()
+            services = (
+                Reads(self.objects),
+                Writes(self.objects, self.faults, server.endpoint),
+                Dataproc(self.batches, records, self.faults),
+                self._tables,
+                jobs,
+                Access(records, self._tables),
+                self.iceberg,
+                self.deployment,
+                self.data_lineage,
+                self.pubsub,
+            )
+            router = Router([route for service in services for route in service.routes()], self.faults)
+            self.calls = router.calls
+            server.start(router)
             # Again, so that requests end before what they use is closed.
             stack.callback(server.stop)
             self._stack = stack.pop_all()

@@ -6,6 +6,7 @@ import re
 import time
 import uuid
 from datetime import UTC, datetime
+from functools import partial
 
 from etl_local.server.database import Records
 from etl_local.server.json_api import ApiError, Json, Request, Route, paged, timestamp
@@ -39,22 +40,26 @@ class DataLineage:
         self._records = records
 
     def routes(self) -> list[Route]:
-        place = "projects/[^/]+/locations/[^/]+"
-        process = f"{place}/processes/[^/]+"
-        run = f"{process}/runs/[^/]+"
+        place = "projects/*/locations/*"
+        process = f"{place}/processes/*"
+        run = f"{process}/runs/*"
         calls = {
             "processOpenLineageRunEvent": self._receive,
             "searchLinks": self._search_links,
             "batchSearchLinkProcesses": self._search_processes,
         }
-        routes = [Route(f"datalineage.{name}", "POST", f"/v1/({place}):{name}", call) for name, call in calls.items()]
+        routes = [
+            Route(f"datalineage.{name}", "POST", f'/v1/<resource("{place}"):parent>:{name}', call)
+            for name, call in calls.items()
+        ]
         for kind, parent in {"processes": place, "runs": process, "lineageEvents": run}.items():
-            routes.append(Route(f"datalineage.{kind}.list", "GET", f"/v1/({parent})/({kind})", self._list))
-            routes.append(Route(f"datalineage.{kind}.get", "GET", f"/v1/({parent}/({kind})/[^/]+)", self._get))
+            every, one = f'/v1/<resource("{parent}"):parent>/{kind}', f'/v1/<resource("{parent}/{kind}/*"):name>'
+            routes.append(Route(f"datalineage.{kind}.list", "GET", every, partial(self._list, kind)))
+            routes.append(Route(f"datalineage.{kind}.get", "GET", one, partial(self._get, kind)))
         return routes
 
     def messages(self, after: str) -> list[tuple[str, Json]]:
-        """The events as they were sent, each after its place in the order. Google offers no such call."""
+        """The events received after a position, as (position, event) in order. Google offers no such call."""
         statement = "SELECT name, body FROM records WHERE kind = 'lineage-message' AND name > ? ORDER BY name"
         return [(place, json.loads(body)) for place, body in self._records.run(statement, after)]
 
@@ -135,11 +140,11 @@ class DataLineage:
                 found.setdefault(use.pop("process"), []).append(use)
         return _page("processLinks", [{"process": one, "links": uses} for one, uses in found.items()], body, "process")
 
-    def _list(self, request: Request, parent: str, kind: str) -> Json:
+    def _list(self, kind: str, request: Request, parent: str) -> Json:
         paging = {"pageToken": request.query.get("pageToken"), "pageSize": request.number("pageSize") or 50}
         return _page(kind, self._records.all(kind, f"{parent}/"), paging, "name")
 
-    def _get(self, _request: Request, name: str, kind: str) -> Json:
+    def _get(self, kind: str, _request: Request, name: str) -> Json:
         if found := self._records.get(kind, name):
             return found
         raise ApiError(404, f"Not found: {name}")

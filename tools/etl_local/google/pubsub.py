@@ -5,22 +5,77 @@ import json
 import re
 import time
 from collections import deque
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Annotated, Literal, Self
 
-from etl_local.google.administration import RESOURCE
+from pydantic import Field, model_validator
+
+from etl_local.google.administration import RESOURCE, SUBSCRIPTION
 from etl_local.server.database import Records
-from etl_local.server.json_api import ApiError, Json, Request, Route, timestamp
+from etl_local.server.json_api import ApiError, Body, Json, Request, Route, timestamp
 
 # Named by the subscription and the message's id, which is its time of publishing.
 _WAITING = "pubsub-message"
 _BETWEEN = "kind = ? AND name > ? AND name < ?"
 _RETENTION_SECONDS = 7 * 86400
 _ID = re.compile(r"(?!goog)[A-Za-z][\w.~+%-]{2,254}", re.ASCII)
+# From cloud.google.com/pubsub/quotas.
+_MOST_REQUEST_BYTES = 10_000_000
+_MOST_MESSAGES = 1000
+_MOST_KEY_BYTES, _MOST_VALUE_BYTES = 256, 1024
+_MOST_FILTER_BYTES = 256
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_KEY = rf"[\w-]+|{_TEXT}"
+_TOKEN = re.compile(
+    rf"attributes\.(?P<key>{_KEY})\s*(?P<operator>!?=)\s*(?P<value>{_TEXT})"
+    rf"|attributes:(?P<present>{_KEY})"
+    rf"|hasPrefix\(\s*attributes\.(?P<prefixed>{_KEY})\s*,\s*(?P<prefix>{_TEXT})\s*\)"
+    r"|\w+|\S"
+)
+
+
+class _Message(Body):
+    data: str = ""
+    attributes: dict[str, str] = Field(default={}, max_length=100)
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if not (base64.b64decode(self.data, altchars=b"-_", validate=True) or self.attributes):
+            raise ValueError("a message must have data, or at least one attribute")
+        for key, value in self.attributes.items():
+            if not 0 < len(key.encode()) <= _MOST_KEY_BYTES or key.lower().startswith("goog"):
+                raise ValueError(f"an attribute's key has 1 to {_MOST_KEY_BYTES} bytes, and cannot start with goog")
+            if len(value.encode()) > _MOST_VALUE_BYTES:
+                raise ValueError(f"the attribute {key} is longer than {_MOST_VALUE_BYTES} bytes")
+        return self
+
+
+class _Publish(Body):
+    messages: list[_Message] = Field(min_length=1, max_length=_MOST_MESSAGES)
+
+
+class _Subscription(Body):
+    name: str = ""
+    topic: str
+    filter: str = ""
+    ack_deadline_seconds: Annotated[int, Field(ge=10, le=600)] | Literal[0] = 0
+
+
+class _Pull(Body):
+    max_messages: int = Field(ge=1)
+    return_immediately: bool = False
+
+
+class _Acknowledge(Body):
+    ack_ids: list[str] = Field(min_length=1)
+
+
+class _Extend(_Acknowledge):
+    ack_deadline_seconds: int = Field(default=0, ge=0, le=600)
 
 
 def own_subscription(topic: str) -> str:
-    """The one that a local topic comes with, so that no message is published before anyone can pull it."""
+    """The name of the subscription that is created with a local topic, so that it misses no message."""
     return topic.replace("/topics/", "/subscriptions/")
 
 
@@ -30,14 +85,14 @@ class PubSub:
         self._last_id = 0
 
     def routes(self) -> list[Route]:
-        subscription = "/v1/(projects/[^/]+/subscriptions/[^/:]+)"
+        topic = '/v1/<resource("projects/*/topics/*"):name>'
         return [
-            Route("pubsub.topics.publish", "POST", "/v1/(projects/[^/]+/topics/[^/:]+):publish", self._publish),
-            Route("pubsub.subscriptions.create", "PUT", subscription, self._create),
-            Route("pubsub.subscriptions.delete", "DELETE", subscription, self._delete),
-            Route("pubsub.subscriptions.pull", "POST", f"{subscription}:pull", self._pull),
-            Route("pubsub.subscriptions.acknowledge", "POST", f"{subscription}:acknowledge", self._acknowledge),
-            Route("pubsub.subscriptions.modifyAckDeadline", "POST", f"{subscription}:modifyAckDeadline", self._extend),
+            Route("pubsub.topics.publish", "POST", f"{topic}:publish", self._publish),
+            Route("pubsub.subscriptions.create", "PUT", SUBSCRIPTION, self._create),
+            Route("pubsub.subscriptions.delete", "DELETE", SUBSCRIPTION, self._delete),
+            Route("pubsub.subscriptions.pull", "POST", f"{SUBSCRIPTION}:pull", self._pull),
+            Route("pubsub.subscriptions.acknowledge", "POST", f"{SUBSCRIPTION}:acknowledge", self._acknowledge),
+            Route("pubsub.subscriptions.modifyAckDeadline", "POST", f"{SUBSCRIPTION}:modifyAckDeadline", self._extend),
         ]
 
     def create_topic(self, name: str) -> None:
@@ -51,17 +106,15 @@ class PubSub:
         return subscription
 
     def _create(self, request: Request, name: str) -> Json:
-        given = with_only(request.json(), ["name", "topic", "filter", "ackDeadlineSeconds"])
+        given = request.body(_Subscription)
         if not _ID.fullmatch(name.rpartition("/")[2]):
             raise ApiError(400, f"Invalid resource name given (name={name}).")
-        if given.get("ackDeadlineSeconds", 0) not in (0, *range(10, 601)):
-            raise ApiError(400, "The ack deadline must be from 10 to 600 seconds.")
-        passes(str(given.get("filter", "")), {})
+        passes(given.filter, {})
         with self._records.lock:
-            self._find(str(given.get("topic")))
+            self._find(given.topic)
             if self._records.get(RESOURCE, name):
                 raise ApiError(409, f"Resource already exists in the project (resource={name}).")
-            return self._subscribe(name, given)
+            return self._subscribe(name, given.model_dump(by_alias=True, exclude_unset=True))
 
     def _delete(self, _request: Request, name: str) -> Json:
         with self._records.transaction():
@@ -71,9 +124,9 @@ class PubSub:
         return {}
 
     def _publish(self, request: Request, topic: str) -> Json:
-        if request.unread > MOST_REQUEST_BYTES:
-            raise ApiError(400, f"Request payload size exceeds the limit: {MOST_REQUEST_BYTES} bytes.")
-        given = checked_messages(request.json())
+        if request.unread > _MOST_REQUEST_BYTES:
+            raise ApiError(400, f"Request payload size exceeds the limit: {_MOST_REQUEST_BYTES} bytes.")
+        given = [message.model_dump(exclude_unset=True) for message in request.body(_Publish).messages]
         with self._records.transaction():
             self._find(topic)
             messages = [message | {"messageId": self._new_id(), "publishTime": timestamp()} for message in given]
@@ -94,21 +147,19 @@ class PubSub:
                 self._records.put(_WAITING, f"{name}/{message['messageId']}", {"message": message, "due": 0})
 
     def _pull(self, request: Request, name: str) -> Json:
-        """Never waits, which Google allows a pull to do too."""
-        most = with_only(request.json(), ["maxMessages", "returnImmediately"]).get("maxMessages")
-        if not isinstance(most, int) or most < 1:
-            raise ApiError(400, "You have passed an invalid argument to the service (argument=max_messages).")
+        """Returns at once, even with no messages, as Google's pull may."""
+        most = request.body(_Pull).max_messages
         due = f"SELECT body FROM records WHERE {_BETWEEN} AND json_extract(body, '$.due') <= ? ORDER BY name LIMIT ?"
         with self._records.transaction():
             seconds = self._find(name)["ackDeadlineSeconds"]
-            rows = self._records.run(due, _WAITING, f"{name}/", f"{name}0", time.time(), min(most, MOST_MESSAGES))
+            rows = self._records.run(due, _WAITING, f"{name}/", f"{name}0", time.time(), min(most, _MOST_MESSAGES))
             messages = [json.loads(body)["message"] for (body,) in rows]
             self._hide(name, [message["messageId"] for message in messages], seconds)
         received = [{"ackId": message["messageId"], "message": message} for message in messages]
         return {"receivedMessages": received} if received else {}
 
     def _acknowledge(self, request: Request, name: str) -> Json:
-        ack_ids = _ack_ids(with_only(request.json(), ["ackIds"]))
+        ack_ids = request.body(_Acknowledge).ack_ids
         with self._records.transaction():
             self._find(name)
             for ack_id in ack_ids:
@@ -116,12 +167,10 @@ class PubSub:
         return {}
 
     def _extend(self, request: Request, name: str) -> Json:
-        body = with_only(request.json(), ["ackIds", "ackDeadlineSeconds"])
-        if (seconds := body.get("ackDeadlineSeconds", 0)) not in range(601):
-            raise ApiError(400, "The ack deadline must be from 0 to 600 seconds.")
+        body = request.body(_Extend)
         with self._records.transaction():
             self._find(name)
-            self._hide(name, _ack_ids(body), seconds)
+            self._hide(name, body.ack_ids, body.ack_deadline_seconds)
         return {}
 
     def _hide(self, subscription: str, ack_ids: list[str], seconds: int) -> None:
@@ -135,69 +184,11 @@ class PubSub:
         raise ApiError(404, f"Resource not found (resource={name.rpartition('/')[2]}).")
 
 
-def _ack_ids(body: Json) -> list[str]:
-    if not (isinstance(ack_ids := body.get("ackIds"), list) and ack_ids):
-        raise ApiError(400, "You have not specified an ack ID in the request.")
-    return ack_ids
-
-
-MOST_REQUEST_BYTES = 10_000_000
-MOST_MESSAGES = 1000
-_MOST_ATTRIBUTES = 100
-_MOST_KEY_BYTES = 256
-_MOST_VALUE_BYTES = 1024
-
-
-def with_only(value: Any, fields: Collection[str]) -> Json:
-    if not isinstance(value, dict):
-        raise ApiError(400, "Invalid JSON payload received: expected an object.")
-    if unknown := sorted(value.keys() - set(fields)):
-        raise ApiError(400, f"The local stage takes only {', '.join(fields)} here, and not {unknown[0]}.")
-    return value
-
-
-def checked_messages(body: Json) -> list[Json]:
-    messages = with_only(body, ["messages"]).get("messages")
-    if not isinstance(messages, list) or not 1 <= len(messages) <= MOST_MESSAGES:
-        raise ApiError(400, f"A publish request must have from 1 to {MOST_MESSAGES} messages.")
-    for message in messages:
-        attributes = with_only(message, ["data", "attributes"]).get("attributes", {})
-        _check_attributes(attributes)
-        try:
-            data = base64.b64decode(message.get("data", ""), altchars=b"-_", validate=True)
-        except (ValueError, TypeError):
-            raise ApiError(400, "Invalid value at messages.data: Base64 decoding failed.") from None
-        if not (data or attributes):
-            raise ApiError(400, "Each message must have data, or at least one attribute.")
-    return messages
-
-
-def _check_attributes(attributes: Any) -> None:
-    if not isinstance(attributes, dict) or len(attributes) > _MOST_ATTRIBUTES:
-        raise ApiError(400, f"A message's attributes are a map of at most {_MOST_ATTRIBUTES} strings.")
-    for key, value in attributes.items():
-        if not 0 < len(key.encode()) <= _MOST_KEY_BYTES or key.lower().startswith("goog"):
-            raise ApiError(400, f"An attribute's key has 1 to {_MOST_KEY_BYTES} bytes, and cannot start with goog.")
-        if not isinstance(value, str) or len(value.encode()) > _MOST_VALUE_BYTES:
-            raise ApiError(400, f"The attribute {key} must be a string of at most {_MOST_VALUE_BYTES} bytes.")
-
-
-_MOST_BYTES = 256
-_TEXT = r'"(?:[^"\\]|\\.)*"'
-_KEY = rf"[\w-]+|{_TEXT}"
-_TOKEN = re.compile(
-    rf"attributes\.(?P<key>{_KEY})\s*(?P<operator>!?=)\s*(?P<value>{_TEXT})"
-    rf"|attributes:(?P<present>{_KEY})"
-    rf"|hasPrefix\(\s*attributes\.(?P<prefixed>{_KEY})\s*,\s*(?P<prefix>{_TEXT})\s*\)"
-    r"|\w+|\S"
-)
-
-
 def passes(expression: str, attributes: Mapping[str, str]) -> bool:
-    """Reads the whole expression whatever the attributes are, so any call refuses one that Google would."""
+    """Whether the attributes pass a subscription's filter. An invalid filter raises, whatever the attributes."""
     try:
-        if len(expression.encode()) > _MOST_BYTES:
-            raise ValueError(f"it is longer than {_MOST_BYTES} bytes")
+        if len(expression.encode()) > _MOST_FILTER_BYTES:
+            raise ValueError(f"it is longer than {_MOST_FILTER_BYTES} bytes")
         tokens = deque(_compare(token, attributes) for token in _TOKEN.finditer(expression))
         return _group(tokens + deque([""]), until="") if tokens else True
     except ValueError as error:

@@ -1,18 +1,14 @@
 """Switches that make the local services fail the ways Google's do."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from fnmatch import fnmatchcase
-
-from etl_local.server.json_api import ApiError
 
 CPU_QUOTA_MESSAGE = "Insufficient 'CPUS' quota. Requested 12.0, available 0.0."
 
 
 @dataclass
-class _Failure:
+class Failure:
     method: str
     status: int
     message: str
@@ -43,7 +39,7 @@ class Faults:
     pause_scheduler: bool = False
 
     def __post_init__(self) -> None:
-        self._failures: list[_Failure] = []
+        self._failures: list[Failure] = []
         self._lock = threading.Lock()
 
     def fail(
@@ -61,7 +57,7 @@ class Faults:
         `times=None` lasts until `clear`. With `after`, the call takes effect and only its answer is lost.
         """
         with self._lock:
-            self._failures.append(_Failure(method, status, message, reason, times, after))
+            self._failures.append(Failure(method, status, message, reason, times, after))
 
     def disable_data_lineage(self) -> None:
         message = "Data Lineage API has not been used in this project before or it is disabled."
@@ -79,15 +75,8 @@ class Faults:
             for switch in fields(self):
                 setattr(self, switch.name, getattr(fresh, switch.name))
 
-    @contextmanager
-    def around(self, method: str) -> Iterator[None]:
-        failure = self._take(method)
-        if failure is None or failure.after:
-            yield
-        if failure:
-            raise ApiError(failure.status, failure.message, reason=failure.reason)
-
-    def _take(self, method: str) -> _Failure | None:
+    def take_failure(self, method: str) -> Failure | None:
+        """The failure that `fail` has set for this call, if any. Each use counts against its `times`."""
         with self._lock:
             for failure in self._failures:
                 if failure.times != 0 and fnmatchcase(method, failure.method):

@@ -5,11 +5,14 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from email.message import Message
 from io import BufferedIOBase
 from typing import Any, BinaryIO, TypeVar
 
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
 T = TypeVar("T")
+B = TypeVar("B", bound="Body")
 Json = dict[str, Any]
 
 CHUNK_BYTES = 2**20
@@ -48,11 +51,20 @@ class ApiError(Exception):
         return {"error": error}
 
 
+class Body(BaseModel):
+    """A request's JSON body. A field that the local stage does not implement is refused."""
+
+    model_config = ConfigDict(extra="forbid", alias_generator=to_camel, defer_build=True)
+
+
 @dataclass
 class Request:
+    """A request whose body is still in `stream`. `unread` counts the body's bytes that are left."""
+
     path: str
     query: Mapping[str, str]
-    headers: Message
+    # Names are in title case: Content-Type.
+    headers: Mapping[str, str]
     stream: BufferedIOBase
     unread: int
 
@@ -66,6 +78,13 @@ class Request:
 
     def json(self) -> Json:
         return json_object(b"".join(self.chunks()))
+
+    def body(self, model: type[B]) -> B:
+        try:
+            return model.model_validate(self.json())
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ApiError(400, f"Invalid value at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
 
     def number(self, name: str) -> int | None:
         text = self.query.get(name)
@@ -94,11 +113,14 @@ class Response:
 
 @dataclass(frozen=True)
 class Route:
-    """`name` is Google's for the method, such as storage.objects.get. The pattern's groups go to the handler."""
+    """One call of an API. `name` is Google's for it, such as storage.objects.get.
+
+    `path` is a werkzeug rule. The handler gets the request, then the rule's variables in order.
+    """
 
     name: str
     method: str
-    pattern: str
+    path: str
     handler: Callable[..., Json | Response]
 
 
@@ -124,7 +146,7 @@ def page_position(token: str) -> Any:
 
 
 def paged(key: str, items: Sequence[T], token: str | None, size: int, order: Callable[[T], str]) -> Json:
-    """One page. The token holds the last item's place, so items that come and go shift nothing."""
+    """One page of a listing. The token holds the last item's sort key, so adding or removing items skips none."""
     after = str(page_position(token)) if token else ""
     rest = sorted((item for item in items if order(item) > after), key=order)
     page: Json = {key: rest[:size]} if rest else {}
@@ -134,7 +156,7 @@ def paged(key: str, items: Sequence[T], token: str | None, size: int, order: Cal
 
 
 def timestamp(microseconds: int | None = None, precision: str = "microseconds") -> str:
-    """RFC 3339, for a time since 1970 or for now."""
+    """A time since 1970, or the current time, as RFC 3339 text."""
     epoch = datetime.fromtimestamp(0, UTC)
     moment = datetime.now(UTC) if microseconds is None else epoch + timedelta(microseconds=microseconds)
     return moment.isoformat(timespec=precision).replace("+00:00", "Z")

@@ -50,9 +50,9 @@ class IcebergCatalog:
         self._records.put(_CATALOG_KIND, "", {"warehouse": warehouse})
 
     def routes(self) -> list[Route]:
-        root = f"{CATALOG_PATH}/v1/projects/{PROJECT}/catalogs/[^/]+/namespaces"
+        root = f"{CATALOG_PATH}/v1/projects/{PROJECT}/catalogs/<catalog>/namespaces"
         return [Route("biglake.config", "GET", f"{CATALOG_PATH}/v1/config", partial(_answer, self._config))] + [
-            Route(f"biglake.{name}", method, root + re.sub("{.*?}", "([^/]+)", path), partial(_answer, handler))
+            Route(f"biglake.{name}", method, root + re.sub("{(.*?)}", r"<\1>", path), partial(_answer, handler))
             for name, method, path, handler in self._calls
         ]
 
@@ -146,10 +146,10 @@ class IcebergCatalog:
             raise ApiError(409, f"The {kind} {key} exists.")
 
 
-def _answer(handler: Handler, *arguments: object) -> Json | Response:
-    """Errors have Iceberg's form here, not Google's."""
+def _answer(handler: Handler, request: Request, _catalog: str = "", *names: str) -> Json | Response:
+    """Calls the handler, and returns its failure in Iceberg's error format instead of Google's."""
     try:
-        return handler(*arguments)
+        return handler(request, *names)
     except (KeyError, TypeError, ValueError) as error:
         failure = ApiError(400, f"The request is malformed: {error!r}")
     except ApiError as error:

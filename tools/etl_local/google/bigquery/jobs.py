@@ -31,8 +31,8 @@ class Jobs:
     def routes(self) -> list[Route]:
         return [
             Route("bigquery.jobs.insert", "POST", f"{PROJECTS}/jobs", self._insert),
-            Route("bigquery.jobs.get", "GET", f"{PROJECTS}/jobs/([^/]+)", self._get),
-            Route("bigquery.jobs.getQueryResults", "GET", f"{PROJECTS}/queries/([^/]+)", self._get_results),
+            Route("bigquery.jobs.get", "GET", f"{PROJECTS}/jobs/<job_id>", self._get),
+            Route("bigquery.jobs.getQueryResults", "GET", f"{PROJECTS}/queries/<job_id>", self._get_results),
             Route("bigquery.tabledata.list", "GET", f"{TABLE}/data", self._list_rows),
         ]
 

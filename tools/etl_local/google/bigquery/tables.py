@@ -12,9 +12,9 @@ from etl_local.server.database import Records
 from etl_local.server.folder import REGION
 from etl_local.server.json_api import ApiError, Json, Request, Response, Route, paged
 
-PROJECTS = "/bigquery/v2/projects/([^/]+)"
-DATASET = f"{PROJECTS}/datasets/([^/]+)"
-TABLE = f"{DATASET}/tables/([^/:]+)"
+PROJECTS = "/bigquery/v2/projects/<project>"
+DATASET = f"{PROJECTS}/datasets/<dataset>"
+TABLE = f"{DATASET}/tables/<table>"
 TABLE_KIND = "bigquery-table"
 ACCESS_KIND = "bigquery-table-access"
 

@@ -22,21 +22,21 @@ class Dataproc:
         self._faults = faults
 
     def routes(self) -> list[Route]:
-        batches = "/v1/(projects/[^/]+/locations/[^/]+)/batches"
-        operation = "/v1/(projects/[^/]+/regions/[^/]+/operations/[^/:]+)"
-        project = "/compute/v1/projects/[^/]+"
+        batches = '/v1/<resource("projects/*/locations/*"):parent>/batches'
+        operation = '/v1/<resource("projects/*/regions/*/operations/*"):name>'
+        project = "/compute/v1/projects/<project>"
         return [
             Route("dataproc.batches.create", "POST", batches, self._create),
             Route("dataproc.batches.list", "GET", batches, self._list),
-            Route("dataproc.batches.get", "GET", f"{batches}/([^/]+)", self._get),
-            Route("dataproc.batches.delete", "DELETE", f"{batches}/([^/]+)", self._delete),
+            Route("dataproc.batches.get", "GET", f"{batches}/<batch_id>", self._get),
+            Route("dataproc.batches.delete", "DELETE", f"{batches}/<batch_id>", self._delete),
             Route("dataproc.operations.get", "GET", operation, self._get_operation),
             Route("dataproc.operations.cancel", "POST", f"{operation}:cancel", self._cancel),
             Route("compute.projects.get", "GET", project, partial(self._quotas, limits.GLOBAL)),
-            Route("compute.regions.get", "GET", f"{project}/regions/[^/]+", partial(self._quotas, limits.REGIONAL)),
+            Route("compute.regions.get", "GET", f"{project}/regions/<region>", partial(self._quotas, limits.REGIONAL)),
         ]
 
-    def _quotas(self, metrics: tuple[str, ...], _request: Request) -> Json:
+    def _quotas(self, metrics: tuple[str, ...], _request: Request, *_names: str) -> Json:
         return limits.report(metrics, self._batches.resources(only_unfinished=True), self._faults.quotas)
 
     def _create(self, request: Request, parent: str) -> Json:

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
+from werkzeug.http import parse_options_header, parse_range_header
+
 from etl_local.google.storage.content import Draft
 from etl_local.google.storage.objects import Guard, Objects, Version, check_object_name, past
 from etl_local.server.faults import Faults
@@ -25,8 +27,12 @@ from etl_local.server.json_api import (
     page_token,
 )
 
-OBJECT = "/storage/v1/b/([^/]+)/o/([^/]+)"
+_BUCKET = "/storage/v1/b/<bucket>"
+_OBJECT = f"{_BUCKET}/o/<name>"
 _PAGE_LIMIT = 1000
+_SETTABLE = ("contentType", "contentEncoding", "contentDisposition", "contentLanguage", "cacheControl")
+_METADATA_BYTES = 8 * 1024
+_CHUNK_MULTIPLE = 256 * 1024
 
 
 class Reads:
@@ -35,9 +41,10 @@ class Reads:
 
     def routes(self) -> list[Route]:
         return [
-            Route("storage.objects.get", "GET", f"(?:/download)?{OBJECT}", self._get),
-            Route("storage.objects.list", "GET", "/storage/v1/b/([^/]+)/o", self._list),
-            Route("storage.buckets.get", "GET", "/storage/v1/b/([^/]+)", self._get_bucket),
+            Route("storage.objects.get", "GET", _OBJECT, self._get),
+            Route("storage.objects.get", "GET", f"/download{_OBJECT}", self._get),
+            Route("storage.objects.list", "GET", f"{_BUCKET}/o", self._list),
+            Route("storage.buckets.get", "GET", _BUCKET, self._get_bucket),
         ]
 
     def _get_bucket(self, _request: Request, bucket: str) -> Json:
@@ -46,7 +53,7 @@ class Reads:
     def _get(self, request: Request, bucket: str, name: str) -> Json | Response:
         with self._objects.unchanging():
             version = self._objects.get(bucket, name, request.number("generation"))
-            check_preconditions(request, version)
+            _check_preconditions(request, version)
             if request.query.get("alt") != "media":
                 return version.resource()
             file = self._objects.content(version).open("rb")
@@ -77,7 +84,7 @@ class Reads:
         return page
 
     def _entries(self, request: Request, bucket: str) -> Iterator[tuple[Version, str | None]]:
-        """Each object; for those behind a delimiter, only the first, with the prefix that stands for them all."""
+        """Yields (object, None), or (first object, prefix) for each group of names that the delimiter folds."""
         query = request.query
         prefix, delimiter, end = query.get("prefix", ""), query.get("delimiter"), query.get("endOffset")
         start = tuple(page_position(query["pageToken"])) if "pageToken" in query else (query.get("startOffset", ""), 0)
@@ -96,7 +103,7 @@ class Reads:
                 return
 
 
-def check_preconditions(request: Request, version: Version | None, prefix: str = "if") -> None:
+def _check_preconditions(request: Request, version: Version | None, prefix: str = "if") -> None:
     actual = {"Generation": version.generation if version else 0, "Metageneration": 1 if version else 0}
     for kind, value in actual.items():
         if request.number(f"{prefix}{kind}Match") not in (None, value):
@@ -131,14 +138,11 @@ def _download(request: Request, version: Version, file: BinaryIO) -> Response:
 
 
 def _span(header: str, size: int) -> range | None:
-    """None for the whole object. A malformed range is ignored, as HTTP asks."""
-    match = re.fullmatch(r"bytes=(\d*)-(\d*)", header)
-    if not match or not any(match.groups()):
+    """The bytes that a Range header asks for, or None for all. A malformed header is ignored, as HTTP requires."""
+    asked = parse_range_header(header)
+    if not asked or asked.units != "bytes" or len(asked.ranges) != 1:
         return None
-    first, last = match.groups()
-    if first and last and int(last) < int(first):
-        return None
-    span = range(size)[int(first) : int(last) + 1 if last else None] if first else range(max(0, size - int(last)), size)
+    span = range(size)[slice(*asked.ranges[0])]
     if not span:
         raise ApiError(416, "The requested range cannot be satisfied.")
     return span
@@ -150,11 +154,6 @@ def _gunzipped(file: BinaryIO) -> Iterator[bytes]:
             yield from iter(lambda: plain.read(CHUNK_BYTES), b"")
     except (EOFError, zlib.error) as error:
         raise ConnectionAbortedError("the object is not valid gzip") from error
-
-
-_SETTABLE = ("contentType", "contentEncoding", "contentDisposition", "contentLanguage", "cacheControl")
-_METADATA_BYTES = 8 * 1024
-_CHUNK_MULTIPLE = 256 * 1024
 
 
 @dataclass
@@ -175,13 +174,13 @@ class Writes:
         self._resumable: dict[str, _Upload] = {}
 
     def routes(self) -> list[Route]:
-        upload, target = "/upload/storage/v1/b/([^/]+)/o", "b/([^/]+)/o/([^/]+)"
+        upload, target = f"/upload{_BUCKET}/o", "b/<target_bucket>/o/<target_name>"
         return [
             Route("storage.objects.insert", "POST", upload, self._insert),
             Route("storage.objects.insert", "PUT", upload, self._resume),
-            Route("storage.objects.delete", "DELETE", OBJECT, self._delete),
-            Route("storage.objects.rewrite", "POST", f"{OBJECT}/rewriteTo/{target}", self._rewrite),
-            Route("storage.objects.copy", "POST", f"{OBJECT}/copyTo/{target}", self._copy),
+            Route("storage.objects.delete", "DELETE", _OBJECT, self._delete),
+            Route("storage.objects.rewrite", "POST", f"{_OBJECT}/rewriteTo/{target}", self._rewrite),
+            Route("storage.objects.copy", "POST", f"{_OBJECT}/copyTo/{target}", self._copy),
             Route("storage.buckets.insert", "POST", "/storage/v1/b", self._insert_bucket),
         ]
 
@@ -198,9 +197,9 @@ class Writes:
         if kind == "multipart":
             declared, content = _parts(request)
         elif kind == "resumable":
-            declared, content = {"contentType": request.headers["X-Upload-Content-Type"]} | request.json(), []
+            declared, content = {"contentType": request.headers.get("X-Upload-Content-Type")} | request.json(), []
         elif kind == "media":
-            declared, content = {"contentType": request.headers["Content-Type"]}, request.chunks()
+            declared, content = {"contentType": request.headers.get("Content-Type")}, request.chunks()
         else:
             raise ApiError(400, "uploadType must be media, multipart or resumable.")
         name = request.query.get("name") or str(declared.get("name", ""))
@@ -249,7 +248,7 @@ class Writes:
         declared = request.json()
         with self._objects.unchanging():
             source = self._objects.get(bucket, name, request.number("sourceGeneration"))
-            check_preconditions(request, source, "ifSource")
+            _check_preconditions(request, source, "ifSource")
             properties = source.properties | _properties(source.properties | declared)
             draft = self._objects.draft_of(source)
         return self._objects.put(target_bucket, target_name, draft, properties, self._guard(request)).resource()
@@ -265,7 +264,7 @@ class Writes:
 
     def _guard(self, request: Request) -> Guard:
         def guard(live: Version | None) -> None:
-            check_preconditions(request, live)
+            _check_preconditions(request, live)
             if self._faults.throttle_object_writes and live and time.time() - live.generation / 1e6 < 1:
                 raise ApiError(429, f"The object {live.bucket}/{live.name} exceeded the rate limit for mutations.")
 
@@ -285,7 +284,8 @@ def _properties(declared: Json) -> Json:
 
 def _parts(request: Request) -> tuple[Json, list[bytes]]:
     """The resource and the content of a multipart upload. Clients send large objects the resumable way."""
-    boundary = b"\r\n--" + (request.headers.get_boundary() or "").encode()
+    _, options = parse_options_header(request.headers.get("Content-Type"))
+    boundary = b"\r\n--" + options.get("boundary", "").encode()
     parts = b"".join((b"\r\n", *request.chunks())).rpartition(boundary + b"--")[0].split(boundary, 2)
     if len(parts) != 3:
         raise ApiError(400, "A multipart upload must have two parts: the resource and the content.")
@@ -296,7 +296,7 @@ def _parts(request: Request) -> tuple[Json, list[bytes]]:
 
 
 def _skipping(count: int, chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Leaves out what a repeated request has sent before."""
+    """The chunks without their first `count` bytes, which a retried request sends again."""
     for chunk in chunks:
         yield chunk[count:]
         count = max(0, count - len(chunk))
