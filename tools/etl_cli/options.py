@@ -80,12 +80,12 @@ def find_feed(feeds: Mapping[str, Feed], name: str) -> Feed:
 
 
 def whole_name(name: str) -> str:
-    """Takes an object's name or its gs:// URI."""
+    """The object name in a gs:// URI. Any other text is returned as it is."""
     return name.removeprefix("gs://").partition("/")[2] if name.startswith("gs://") else name
 
 
 def object_name(name: str) -> str:
-    """For the default feed, whose names may be given without `input/`."""
+    """The object name for a file of the default feed, with `input/` added if it was left out."""
     return whole_name(name) if name.startswith(("gs://", INPUT)) else INPUT + name
 
 

@@ -17,7 +17,7 @@ class Allowed:
     pattern: str | None = None
 
     def convert(self, text: str) -> Any:
-        """Raises ValueError or LookupError."""
+        """The value that a setting's text stands for. Raises ValueError or LookupError."""
         return {"true": True, "false": False}[text.lower()] if self.kind is bool else self.kind(text)
 
     def accepts(self, value: Any) -> bool:

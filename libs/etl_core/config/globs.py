@@ -20,7 +20,7 @@ def fixed_folder(glob: str) -> str:
 
 
 def with_file_part(glob: str) -> str:
-    """A glob that ends in `**` stands for every object in those folders."""
+    """The glob with `/*` added if it ends in `**`, which stands for every object in those folders."""
     return f"{glob}/*" if glob.rpartition("/")[2] == "**" else glob
 
 

@@ -66,7 +66,7 @@ def may_carry_token(url: str) -> bool:
 
 
 def check_lineage(settings: Settings) -> None:
-    """Settings that the mode does not use are let be, so that changing the mode is one edit."""
+    """Raises if the lineage mode lacks a setting. Those that it does not use are not checked."""
     if sends_to_url(settings):
         _check_url(settings)
     jar, wanted = listener_jar(settings), runtime_scala(settings)

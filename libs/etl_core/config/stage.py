@@ -98,7 +98,7 @@ class Stage:
 
     @property
     def labels(self) -> dict[str, str]:
-        """For whatever the pipeline starts that is billed."""
+        """The labels of every billed resource that the pipeline starts."""
         return dict(re.findall("([^,=]+)=([^,]*)", self.label_list)) | {STAGE_LABEL: self.prefix}
 
     @property
@@ -128,7 +128,7 @@ class Stage:
 
     @property
     def hash_key_secret(self) -> str:
-        """Never `latest`: under another key, new hashes would not match those in the tables."""
+        """The secret version that holds the hash key. Never `latest`, since a new key would change every hash."""
         return self.settings.hash_key_secret or f"projects/{self.project}/secrets/{self.prefix}-hash-key/versions/1"
 
     @property
@@ -138,7 +138,7 @@ class Stage:
 
     @property
     def destination(self) -> DestinationName:
-        """The default feed's."""
+        """The default feed's destination."""
         return self.default_feed.destination
 
     @property
@@ -147,14 +147,14 @@ class Stage:
 
     @property
     def feeds(self) -> dict[str, Feed]:
-        """By name, in the order in which they are offered a new object."""
+        """The user's feeds by name, in the order in which they are offered a new object. The default feed is last."""
         feeds = {feed.name: feed for feed in self.feed_file.feeds}
         feeds.setdefault(DEFAULT_FEED, self.default_feed)
         return feeds
 
     @property
     def loading_feeds(self) -> dict[str, Feed]:
-        """Those that a load may belong to: the scratch feeds, then `feeds`."""
+        """Every feed that a load may belong to: the scratch feeds, then `feeds`."""
         return {feed.name: feed for feed in self.feed_file.scratch} | self.feeds
 
     def with_only(self, feed_name: str) -> "Stage":

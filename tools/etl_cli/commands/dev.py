@@ -108,7 +108,7 @@ def spark_properties(catalog_url: str) -> dict[str, str]:
 
 
 def attaching(catalog_url: str, location: IcebergLocation) -> list[str]:
-    """The catalog itself tells both where its files are served."""
+    """The lines that tell a user how to read the local Iceberg table from pyiceberg and Spark."""
     table = location.address()
     options = " ".join(f"--conf {name}={value}" for name, value in spark_properties(catalog_url).items())
     return [

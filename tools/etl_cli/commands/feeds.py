@@ -55,7 +55,7 @@ def _of_stage(target: Target) -> list[dict[str, Any]]:
 
 
 def _declared(choice: StageChoice) -> list[dict[str, Any]]:
-    """Before there is a stage, the command still checks the project's file."""
+    """The project's feeds, with no totals, for when there is no stage yet."""
     saved = chosen_settings(choice, loading=False)
     declared = (*saved.feed_file.feeds, default_feed(saved.settings))
     return [_describe(feed, FeedTotals(), None, late=False) for feed in declared]

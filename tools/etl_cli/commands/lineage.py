@@ -103,7 +103,7 @@ def show(folder: Dir = None, as_json: AsJson = False) -> None:
 
 
 def _deliver(target: Target, lineage: "LocalLineage") -> list[str]:
-    """Does the next sweep's work, so that a load which has just ended is shown. Returns why some may not be."""
+    """Sends the lineage events that wait for the next sweep. Returns the problems that it met."""
     from etl_trigger.outbox.delivery import Delivery
     from etl_trigger.outbox.senders import google_receiver
 

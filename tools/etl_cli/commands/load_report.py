@@ -69,7 +69,7 @@ def _describe(target: Target, reports: Sequence[FileReport]) -> None:
 
 
 def print_warnings(reports: Sequence[FileReport]) -> None:
-    """Those of the newest files whose rows are still in their tables."""
+    """Prints the warnings of the newest files whose rows are still in their tables."""
     warnings = [
         f"{report.name}: {warning}"
         for report in reversed(reports)

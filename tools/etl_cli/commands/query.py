@@ -81,7 +81,7 @@ def print_preview(folder: Path, stage: Stage, feed: Feed, load_id: str | None) -
 
 
 def _distinct(headings: list[str]) -> list[str]:
-    """A row object would lose one of two columns with the same name."""
+    """The column names, made unique, since a JSON row cannot have the same key twice."""
     distinct: list[str] = []
     for heading in headings:
         while heading in distinct:

@@ -108,7 +108,7 @@ def replay(
 
 
 def _restoring(target: Target, name: str, history: History) -> list[Load]:
-    """An unloaded file belongs to no feed, so it goes to the one that takes its name now."""
+    """The loads that bring an unloaded file back, in the feed that takes its name now."""
     feed = route(target.stage, name)
     if isinstance(feed, Ignored) or not (loads := restore_loads(history, feed)):
         return []

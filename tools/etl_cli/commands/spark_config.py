@@ -128,7 +128,7 @@ def _properties(settings: Settings, job: _Job) -> dict[str, str]:
 
 
 def _dataproc_switch(settings: Settings, job: _Job) -> dict[str, str]:
-    """For Dataproc's own listener. A batch has its own switch; a cluster has one for all its jobs."""
+    """The property that turns Dataproc's own listener on or off, which differs for a batch and a cluster."""
     [(name, is_on)] = dataproc_properties(settings).items()
     if job.output_format == Format.GCLOUD_CLUSTER:
         return {"dataproc:dataproc.lineage.enabled": is_on}
@@ -172,7 +172,7 @@ def _splits(delimiter: str, pairs: list[str]) -> bool:
 
 
 def _remarks(settings: Settings, job: _Job) -> list[str]:
-    """What the properties cannot say: where they go, and how the jar and the token reach the job."""
+    """Comments to print with the properties: where to put them, and how the jar and token reach the job."""
     if settings.lineage in ("managed", "both") and job.output_format in (Format.GCLOUD_CLUSTER, Format.GCLOUD_JOB):
         return [
             "Dataproc's own listener is turned on when the cluster is created: give `gcloud dataproc clusters create` "

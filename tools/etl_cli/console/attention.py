@@ -33,7 +33,7 @@ class Item:
 
 
 def command_line(arguments: Sequence[str], options: Sequence[str], name: str | None = None) -> str:
-    """Safe to paste in a shell, whatever the object's name holds."""
+    """A `lakedrop` command, quoted so that it is safe to paste in a shell."""
     named = [] if name is None else ["--", name] if name.startswith("-") else [name]
     return shlex.join(["lakedrop", *arguments, *options, *named])
 

@@ -46,7 +46,7 @@ def feed_summary(snapshot: Snapshot, feed: Feed) -> dict[str, Any]:
 
 
 def delay_seconds(entry: Entry) -> float | None:
-    """From landing to rows. A replay or a rebuild comes long after the landing, and has none."""
+    """The time from a file's landing to its rows, or None for a replay or a rebuild."""
     is_first = entry.adds_rows and not (entry.load.epoch or entry.load.rebuild)
     return max(0.0, (entry.at - entry.load.file.landed_at).total_seconds()) if is_first else None
 
@@ -58,7 +58,7 @@ def _usual_delay(rows: Sequence[FileRow]) -> float | None:
 
 
 def chart(ended: Iterable[Entry], period: str, now: datetime) -> dict[str, Any]:
-    """What was loaded in each bar's time, whatever became of it later. A rebuild brings nothing new."""
+    """What was loaded in each bar's period, even if it was replaced later. Rebuilds are left out."""
     length, bars = PERIODS[period]
     step = int(length.total_seconds())
     start = (int(now.timestamp()) // step + 1 - bars) * step
@@ -74,7 +74,7 @@ def chart(ended: Iterable[Entry], period: str, now: datetime) -> dict[str, Any]:
 
 
 def rescued_paths(snapshot: Snapshot, feed: Feed) -> list[dict[str, Any]]:
-    """Among the rows that are in the table now."""
+    """The paths that have rescued values in the table's current rows."""
     values: Counter[str] = Counter()
     files: Counter[str] = Counter()
     for entry in snapshot.files.live:

@@ -27,7 +27,7 @@ _LONGEST_LOG = 100_000
 
 
 def page_of(items: Sequence[T], page: int) -> tuple[Sequence[T], dict[str, int]]:
-    """Pages count from 1. An address that is past the end gets the last one."""
+    """One page of a list. Pages count from 1, and a number past the end gives the last page."""
     pages = max(1, -(-len(items) // PAGE_SIZE))
     page = min(max(1, page), pages)
     start = (page - 1) * PAGE_SIZE
@@ -70,7 +70,7 @@ def _describe(row: FileRow) -> dict[str, Any]:
 def file_details(
     target: Target, snapshot: Snapshot, name: str, load_id: str | None, page: int | None, options: Sequence[str]
 ) -> dict[str, Any]:
-    """With the load that is asked for, or else the newest."""
+    """The data of a file's page, showing the given load or else the newest."""
     history = _history(target, snapshot, name)
     ignored = next((one for one in snapshot.ignored or () if one.name == name), None)
     if not history.entries and not ignored:
@@ -131,7 +131,7 @@ def _steps(progress: Progress) -> dict[str, Any]:
 
 
 def _rejects(target: Target, progress: Progress, history: History) -> dict[str, Any]:
-    """Rejects are published with a load's rows, and removed with them."""
+    """A page of a load's rejected records. They exist only while its rows are in the table."""
     load, bucket = progress.load, target.stage.processed_bucket
     if not (progress.last.counts.rejected and progress.last.adds_rows) or load.id in history.replaced_by:
         return {"rejects": []}

@@ -19,7 +19,7 @@ _LOAD_ID = re.compile("[0-9a-f]{32}")
 
 
 class FileRow(NamedTuple):
-    """One generation in one table, by the last entry of its latest load."""
+    """A line in the list of files: one generation in one table, with the last entry of its latest load."""
 
     entry: Entry
     state: FileState
@@ -27,7 +27,7 @@ class FileRow(NamedTuple):
 
 
 def file_state(entry: Entry, history: History) -> FileState:
-    """The ledger's state, but for the loads that have no rows because of something later."""
+    """The state to show: the ledger's, unless the load's rows were since replaced or unloaded."""
     if entry.unloaded_by:
         return "unloaded"
     if entry.state == "failed":
@@ -42,13 +42,13 @@ def file_state(entry: Entry, history: History) -> FileState:
 
 
 def reason_without_name(entry: Entry) -> str:
-    """For where the name stands beside it."""
+    """The error without the file's name, for a list that already shows the name."""
     return (entry.reason or "").removeprefix(f"{entry.load.file.name}: ")
 
 
 @dataclass(frozen=True)
 class Files:
-    """As they were at one moment."""
+    """An unchanging copy of the list of files, with ways to search it."""
 
     # The last to land comes first.
     rows: Sequence[FileRow]
@@ -76,11 +76,11 @@ class Files:
         return self._by_feed.get(feed, ()) if feed else self.rows
 
     def in_state(self, feed: Feed, state: FileState) -> Sequence[Entry]:
-        """In the feed's present table. No command changes those of an earlier destination."""
+        """A feed's files in this state, leaving out those of its earlier destinations."""
         return self._by_table_and_state.get((feed.table_id, state), ())
 
     def search(self, feed: str | None, text: str) -> Sequence[FileRow]:
-        """Those whose names hold every word of the text, in any case; or the file of a load id."""
+        """The files whose names hold every word of the text, ignoring case, or the file with that load id."""
         found = self.of(feed)
         if _LOAD_ID.fullmatch(text := text.strip()):
             for file in (entry.load.file for entry in chain(self.ended, self.waiting) if entry.load.id == text):
@@ -92,7 +92,7 @@ class Files:
 
 
 class FileIndex:
-    """Works out the states again only for the names that have news."""
+    """Keeps the list of files up to date, recomputing only the names that have new entries."""
 
     def __init__(self) -> None:
         self._ended: defaultdict[str, list[Entry]] = defaultdict(list)
@@ -100,12 +100,12 @@ class FileIndex:
         self._rows: dict[str, list[FileRow]] = {}
 
     def __contains__(self, file: object) -> bool:
-        """Takes a name and a generation, as text."""
+        """Whether a (name, generation as text) pair is recorded."""
         assert isinstance(file, tuple)
         return any(str(row.entry.load.file.generation) == file[1] for row in self._rows.get(file[0], ()))
 
     def update(self, newly_ended: Iterable[Entry], all_waiting: Iterable[Entry]) -> bool:
-        """Returns whether anything changed."""
+        """Takes in new ledger entries, and returns whether anything changed."""
         before, self._waiting = self._waiting, {}
         for entry in all_waiting:
             self._waiting.setdefault(entry.load.file.name, []).append(entry)

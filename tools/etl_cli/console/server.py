@@ -48,7 +48,7 @@ class _Json(DefaultJSONProvider):
 
 class _QuietHandler(WSGIRequestHandler):
     def log(self, *_: Any) -> None:
-        """The terminal belongs to the command."""
+        """Prints nothing, so that requests do not clutter the command's output."""
 
 
 def console_app(access: StageAccess, watch: Watch, token: str) -> Flask:

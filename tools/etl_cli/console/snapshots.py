@@ -51,7 +51,7 @@ class Snapshot:
 
 
 class SnapshotReader:
-    """The first snapshot reads the whole index of ended loads, and each later one only its newest pages."""
+    """Makes snapshots of a stage. The first reads the whole index of ended loads; later ones only what is new."""
 
     def __init__(self, ledger: Ledger) -> None:
         self.made_at = ledger.state.created_at()

@@ -28,7 +28,7 @@ _FIND_AGAIN_SECONDS = 300
 
 
 class Watch:
-    """Refreshes in a thread of its own while it is entered, so that no request waits for the ledger."""
+    """Keeps a snapshot of a stage up to date in its own thread, so that no request waits for the ledger."""
 
     def __init__(self, open_stage: OpenStage) -> None:
         self.open_stage = open_stage
@@ -120,7 +120,7 @@ def _deployed(choice: StageChoice, name: str) -> StageAccess:
 
 
 def _local(choice: StageChoice, stack: ExitStack) -> StageAccess:
-    """Only one process can have a local stage open, so the console lets go of it after each read."""
+    """Access to a local stage, which is closed after each read because only one process can have it open."""
     turn = threading.Lock()
     pages: list[str] = []
 

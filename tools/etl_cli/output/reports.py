@@ -61,7 +61,7 @@ class FileReport:
 
 
 def file_report(load: Load, history: History, accepted: Callable[[str], bool]) -> FileReport:
-    """`accepted` tells whether Dataproc has taken a plan's batch."""
+    """The report on one load. `accepted` tells whether Dataproc has accepted a plan's batch."""
     file = load.file
     landed_at = file.landed_at.isoformat(timespec="milliseconds")
     report = FileReport(
@@ -113,7 +113,7 @@ def _appending_note(last: Entry, history: History) -> Iterator[str]:
 
 
 def acceptance(ledger: Ledger) -> Callable[[str], bool]:
-    """For one round of reports: each plan is looked up once."""
+    """A function that tells whether Dataproc has accepted a plan's batch. It looks each plan up once."""
     return cache(lambda plan_id: Plans(ledger.state).marks(plan_id).accepted is not None)
 
 
@@ -132,7 +132,7 @@ def all_histories(ledger: Ledger, name: str | None = None) -> Iterator[tuple[str
 
 
 def selected_histories(ledger: Ledger, selection: Selection) -> Iterator[tuple[str, History]]:
-    """At least those that have a selected load. With `since`, the index of ended loads tells which they are."""
+    """The histories of the names that the selection matches, and maybe others. `since` avoids a full read."""
     if selection.since:
         recent = Activity(ledger, selection.since)
         loads = [*(entry.load for entry in recent.refresh()), *(ticket.load for ticket in recent.waiting)]
@@ -150,7 +150,7 @@ def selected_histories(ledger: Ledger, selection: Selection) -> Iterator[tuple[s
 
 
 def find_history(ledger: Ledger, given: str) -> tuple[str, History]:
-    """For the default feed, also takes a name without `input/`, or without the .json that `run` added to it."""
+    """A name and its history. A default feed's name may lack `input/`, or the .json that `run` added."""
     short = object_name(given)
     for name in dict.fromkeys([whole_name(given), short if is_input(short) else f"{short}.json"]):
         for found in all_histories(ledger, name):

@@ -15,7 +15,7 @@ Problem = tuple[str, str]
 
 
 def feed_problems(feed: Feed, folder: Path) -> Iterator[Problem]:
-    """`folder` is the project's."""
+    """All that is wrong with the feed as a whole. `folder` is the project's."""
     if not feed.files:
         yield "files", f'is missing. Say which objects the feed takes, as in files = "{feed.name}/**/*.json".'
     if feed.schema_file and not (folder / feed.schema_file).is_file():
@@ -59,7 +59,7 @@ def _key_problems(feed: Feed, declarations: tuple[Declaration, ...]) -> Iterator
 
 
 def _partition_problems(feed: Feed, declarations: tuple[Declaration, ...] | None) -> Iterator[Problem]:
-    """`declarations` is None if they could not be read."""
+    """What is wrong with partition_by. `declarations` is None if they could not be read."""
     if not feed.partition_by:
         return
     steps = tuple(parse_path(feed.partition_by))

@@ -52,7 +52,7 @@ def is_project(folder: Path) -> bool:
 
 
 def read_project(folder: Path) -> Project:
-    """A folder with no lakedrop.toml declares nothing."""
+    """The checked project in a folder. Without a lakedrop.toml, it has no feeds."""
     if not is_project(folder):
         return Project(folder)
     try:

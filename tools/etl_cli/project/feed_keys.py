@@ -31,7 +31,7 @@ _GLOB_MISTAKES = (
 
 
 class _GlobError(ValueError):
-    """Its message is the whole explanation."""
+    """A mistake in a glob, with a message that suggests the correction."""
 
 
 def _check_glob(glob: str) -> None:
@@ -90,7 +90,7 @@ def read_top_keys(document: dict[str, Any]) -> tuple[dict[str, Any], dict[str, s
 
 
 def read_feed_keys(table: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The same for one feed's table."""
+    """The values of a feed's valid keys, and a message for each of the others."""
     values, errors = _validate(_FEED, table)
     return values, {key: _feed_message(key, error) for key, error in errors.items()}
 

@@ -51,7 +51,7 @@ class _Index:
 
 
 def build_release(settings: Settings, source: Path, project: Project | None = None) -> Release:
-    """`source` is the folder that holds the default feed's transform and schema file."""
+    """A release of the installed code and the project. `source` holds the default feed's transform and schema file."""
     project = project or Project()
     modules = _job_modules()
     files = {SCRIPT: locate("spark_jobs/etl_transform.py").read_bytes()}
@@ -75,7 +75,7 @@ def build_release(settings: Settings, source: Path, project: Project | None = No
 
 
 def upload_release(release: Release, client: Any, bucket_name: str) -> None:
-    """Never overwrites. The index goes last, and marks the release as whole."""
+    """Uploads the files that are not there yet. The index goes last, and marks the release as complete."""
     from google.api_core.exceptions import PreconditionFailed
 
     folder = f"scripts/{release.version}/"
@@ -90,7 +90,7 @@ def upload_release(release: Release, client: Any, bucket_name: str) -> None:
 
 
 def fetch_release(client: Any, bucket_name: str, version: str) -> Release | None:
-    """None when the bucket has no whole release of that version."""
+    """Downloads and checks a release. None when the bucket has no complete release of that version."""
     from google.api_core.exceptions import NotFound
 
     folder = f"gs://{bucket_name}/scripts/{version}/"
@@ -123,7 +123,7 @@ def _schema_file(path: Path, origin: str) -> bytes:
 
 
 def _zip(modules: Mapping[str, bytes]) -> bytes:
-    """Stored, with no dates, so that the same code gives the same bytes on any machine."""
+    """An uncompressed zip with no dates, so that the same code gives the same bytes on any machine."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in sorted(modules):

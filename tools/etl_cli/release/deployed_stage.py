@@ -110,7 +110,7 @@ class Deployed:
         return f"{self.registry}/{name}:{version}"
 
     def release_in(self, image: str, name: str = TRIGGER_IMAGE) -> str | None:
-        """None for any image but this stage's own, such as the one that stands in until the first deploy."""
+        """The version in an image's tag, or None for another image, such as the placeholder before a first deploy."""
         found = re.fullmatch(re.escape(self.image(name, "")) + r"([a-z0-9-]+)(@sha256:\w+)?", image)
         return found[1] if found else None
 
@@ -120,7 +120,7 @@ class Deployed:
 
     @property
     def express(self) -> CloudRun | None:
-        """None for a stage that was last applied before there was an express lane."""
+        """The express service, or None if Terraform's outputs name none."""
         return self._cloud_run(f"services/{self.stage.express_service}") if self.stage.express_url else None
 
     @property

@@ -41,7 +41,7 @@ def changes_on(target: Deployed, live_version: str | None, release: Release) -> 
 
 
 def _has_loaded(target: Deployed, feed_name: str) -> bool:
-    """Told from a listing, since a deployer may not read what the state bucket holds."""
+    """Whether the feed has a schema. It only lists, since a deployer may not read the state bucket's objects."""
     from etl_core.gcp.storage import GcsBucket
 
     return any(GcsBucket(target.google.storage(), target.stage.state_bucket).names(schema_folder(feed_name)))

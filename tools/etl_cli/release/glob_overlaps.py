@@ -41,7 +41,7 @@ def rerouted(old: Stage, new: Stage) -> dict[tuple[str, str], str]:
 
 
 def _examples(globs: Iterable[str]) -> Iterator[str]:
-    """Shortest first."""
+    """A name for each combination of the globs that one name can match, shortest first."""
     start = frozenset((glob, rest) for glob in globs for rest in _readings(with_file_part(glob)))
     waiting, seen = deque([("", start)]), set()
     while waiting:
@@ -60,7 +60,7 @@ def _examples(globs: Iterable[str]) -> Iterator[str]:
 
 
 def _telling_characters(progress: _Progress) -> list[str]:
-    """Those that a glob asks for next, and one that stands for all the others."""
+    """The characters worth trying next: each that a glob names, and one that stands for all others."""
     named = {character for _, rest in progress for character in _first_token(rest)} - set("*?")
     other = next(character for character in map(chr, count(ord("a"))) if character not in named)
     return [other, *sorted(named | {"/"}, reverse=True)]
@@ -79,7 +79,7 @@ def _after(rest: str, character: str) -> tuple[str, ...]:
 
 
 def _readings(rest: str) -> tuple[str, ...]:
-    """A star may match nothing, and `**/` no folder or one more."""
+    """The ways to go on matching the rest of a glob: `*` may match nothing, and `**/` zero or more folders."""
     if rest.startswith("**/"):
         return (*_readings(rest[3:]), *_readings(f"*/{rest}"))
     return (rest, *_readings(rest[1:])) if rest.startswith("*") else (rest,)

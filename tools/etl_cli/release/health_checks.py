@@ -48,7 +48,7 @@ class _Fault(LakedropError):
 
 
 class _Caution(_Fault):
-    """A choice that the stage's owner may have made on purpose."""
+    """A warning, not a failure: the stage's owner may have chosen this on purpose."""
 
 
 def examine(deployed: Deployed) -> list[Finding]:
@@ -230,7 +230,7 @@ class Quota:
 
 
 def read_quotas(deployed: Deployed) -> list[Quota]:
-    """Only those that the project has: an older project has no global limit on CPUs."""
+    """The Compute Engine quotas that batches draw on, leaving out any that the project does not have."""
     from etl_trigger.runners.dataproc import DataprocRunner
 
     stage = deployed.stage

@@ -9,7 +9,7 @@ _LINES_SHOWN = 20
 
 
 def run_program(command: Sequence[str], remedy: str) -> str:
-    """Returns what the program printed. A failure carries the end of its complaint, then the remedy."""
+    """Runs a program and returns its output. On failure, raises with its last lines of error and the remedy."""
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
     except OSError as error:

@@ -38,7 +38,7 @@ Samples = dict[str, Path]
 
 
 def suggest_feed(name: str, samples: Mapping[str, Path], given: Feed | None = None) -> Suggestion:
-    """`samples` are by the names that they would have in the bucket. The rules of `given` are kept."""
+    """A feed that fits the samples, which are keyed by object name. The keys that `given` sets are kept."""
     feed = replace(given or Feed(), name=usable_feed_name(name))
     feed = replace(feed, files=feed.files or tuple(dict.fromkeys(map(sample_glob, samples))))
     return suggest_rules(feed, {object_name: Source.of_file(path) for object_name, path in samples.items()})
@@ -60,7 +60,7 @@ def feed_table(suggestion: Suggestion) -> str:
 
 
 def sample_glob(name: str) -> str:
-    """Under a partition at the top of the bucket, it takes the other partitions, and no other producer's folder."""
+    """A glob for a sample and its siblings. In a top-level partition folder, it also takes the other partitions."""
     folder, slash, _ = name.partition("/")
     if not (slash and PARTITION.fullmatch(folder)):
         return glob_for(name)
@@ -131,7 +131,7 @@ def _readable_groups(samples: Samples) -> tuple[dict[str, Samples], list[str]]:
 
 
 def _merged(groups: dict[str, Samples]) -> dict[str, Samples]:
-    """Makes one feed of orders/eu/ and orders/us/, and leaves api/orders/ and api/users/ as two."""
+    """Joins sibling folders that hold the same kind of record, such as orders/eu/ and orders/us/."""
     by_top = defaultdict(list)
     for prefix in groups:
         by_top[prefix[: prefix.find("/") + 1]].append(prefix)
@@ -146,7 +146,7 @@ def _merged(groups: dict[str, Samples]) -> dict[str, Samples]:
 
 
 def _keys(samples: Samples) -> set[str]:
-    """Empty for change events, whose keys are the same whichever table they are of."""
+    """The samples' top-level keys. Empty for change events, whose keys are the same for every table."""
     feed = suggest_feed("samples", samples).feed
     keys: set[str] = set()
     for name, path in () if feed.unwrap else samples.items():
@@ -160,7 +160,7 @@ def _are_alike(keys: list[set[str]]) -> bool:
 
 
 def _names(prefix: str, prefixes: list[str], folder: Path) -> Iterator[str]:
-    """The last folder's name where that tells the feed from the others, and else the whole prefix."""
+    """Names to try for a feed: its last folder's name if that is unique, and else its whole prefix."""
     last = Path(prefix).name
     is_unique = [Path(other).name for other in prefixes].count(last) == 1
     name = usable_feed_name((last if is_unique else prefix) or folder.resolve().name)

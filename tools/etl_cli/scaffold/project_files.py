@@ -16,7 +16,7 @@ _STAGES = ("dev", "staging", "prod")
 
 
 def vendor_files() -> dict[str, bytes]:
-    """By their paths in the folder."""
+    """The files of vendor/lakedrop (Terraform modules, make targets, pinned version), by their paths in it."""
     heading = "# `lakedrop upgrade` replaces this whole folder, so do not edit it."
     return _terraform() | {
         PIN: f"{heading}\n--constraint constraints.txt\n{installed_requirement()}\n".encode(),
@@ -25,7 +25,7 @@ def vendor_files() -> dict[str, bytes]:
 
 
 def replace_vendor(project: Path) -> list[str]:
-    """Returns the files that were added, changed or removed."""
+    """Rewrites the project's vendor/lakedrop, and returns the files that were added, changed or removed."""
     folder = project / VENDOR
     old, new = dict(read_folder(folder)), vendor_files()
     # A module that is left behind would still be applied.
@@ -60,7 +60,7 @@ def _terraform() -> dict[str, bytes]:
 
 
 def write_project(folder: Path, feeds: str | None) -> tuple[list[str], list[str]]:
-    """Returns what was written, and what was there already. `feeds` is a lakedrop.toml in place of the example."""
+    """Writes the template, with `feeds` as its lakedrop.toml if given. Returns the files written, and those kept."""
     files = dict(read_folder(locate("template"))) | read_files(".github/workflows/deploy.yml") | _stage_files()
     if feeds is not None:
         files[FEED_FILE] = feeds.encode()

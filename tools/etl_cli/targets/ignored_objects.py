@@ -26,7 +26,7 @@ _MOST_LISTED = 100
 def find_ignored(
     target: Target, selection: Selection, recorded: Container[tuple[str, str]]
 ) -> tuple[list[Ignored], list[str]]:
-    """Also returns why the list may be short. `recorded` has the name and generation of what a feed once took."""
+    """The ignored objects, and notes on why the list may be incomplete. Those in `recorded` are left out."""
     found = []
     untaken = _untaken(target, selection.prefix)
     try:
@@ -41,7 +41,7 @@ def find_ignored(
 
 
 def ignored_object(target: Target, given: str) -> Ignored | None:
-    """If the bucket has an object of that name, with or without `input/`, and no feed takes it."""
+    """The object of that name, with or without `input/`, if it exists and no feed takes it."""
     raw = target.bucket(target.stage.raw_bucket)
     with suppress(UnavailableError):
         for name in (whole_name(given), object_name(given)):
@@ -51,7 +51,7 @@ def ignored_object(target: Target, given: str) -> Ignored | None:
 
 
 class IgnoredWatch:
-    """For `dev`, which tells of each ignored object once."""
+    """Finds the ignored objects that are new since the last look, for `dev` to report."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -85,7 +85,7 @@ class IgnoredSample:
         return sample
 
     def add(self, ignored: Ignored) -> None:
-        """One that is expected is not even counted."""
+        """Counts an object and perhaps lists it, unless it is expected."""
         if ignored.expected:
             return
         self.by_reason[ignored.reason] += 1
@@ -93,7 +93,7 @@ class IgnoredSample:
             self.listed.append(ignored)
 
     def json(self) -> dict[str, Any]:
-        """The keys that it adds to a report."""
+        """The keys that the sample adds to a JSON report."""
         listed = [{"name": ignored.name, "reason": ignored.reason} for ignored in self.listed]
         return {"ignored": listed, "ignored_count": self.by_reason.total()}
 

@@ -69,7 +69,7 @@ class RunningTarget(LocalTarget):
         self.running.check()
 
     def settle(self, batch_ids: Collection[str]) -> None:
-        """A batch that is still shutting down would be run again at the next start, and lineage needs a sweep."""
+        """Waits for the batches to exit, or the next start would rerun them. Then sweeps, to send lineage."""
         give_up_at = time.monotonic() + _SHUTDOWN_SECONDS
         while set(batch_ids) & set(self.running.cloud.batches.alive()) and time.monotonic() < give_up_at:
             self.check_running()
@@ -79,7 +79,7 @@ class RunningTarget(LocalTarget):
 
 @contextmanager
 def open_local(choice: StageChoice, purpose: Purpose, patience: float = _PATIENCE_SECONDS) -> Iterator[Target]:
-    """`patience` is how many seconds an owner stays for its guests once its own work is done."""
+    """Opens a local stage. If this process runs it, it stays up to `patience` seconds for commands that share it."""
     # Before anything is created, so that a wrong setting leaves no folder behind.
     check_local_lineage(chosen_settings(choice, loading=purpose != "read").settings)
     if purpose in ("read", "write") and not stage_exists(choice.folder):

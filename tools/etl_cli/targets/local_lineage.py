@@ -41,7 +41,7 @@ def check_local_lineage(settings: Settings) -> None:
 
 @contextmanager
 def with_local_lineage(cloud: "LocalCloud", stage: Stage) -> Iterator[Stage]:
-    """The stage as it is to run. Where it sends to a URL and has none, the lineage service stands ready at one."""
+    """Yields the stage, given the URL of a local lineage service if its mode needs a URL and it has none."""
     settings = _for_local_spark(stage.settings)
     if not is_own_receiver(settings):
         yield replace(stage, settings=settings)

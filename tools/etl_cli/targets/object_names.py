@@ -30,7 +30,7 @@ def project_names(paths: Sequence[Path], stage_folder: Path, prefix: str = "") -
 
 
 def landing_names(paths: Sequence[Path], stage_folder: Path, prefix: str = INPUT) -> dict[str, Path]:
-    """The same for the default feed. A file keeps its name, or its path below a given folder; no two share one."""
+    """Object name to file, outside a project. Parent folders are added to names that would otherwise clash."""
     depths: dict[Path, int] = {}
     for path in paths:
         for file, depth in _files(path, stage_folder):

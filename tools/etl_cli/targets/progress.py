@@ -28,7 +28,7 @@ _SHORTEST_POLL_SECONDS = 0.25
 
 
 class AwaitedLoad(NamedTuple):
-    """A load, named by what is known before the trigger has recorded it."""
+    """Identifies a load before the trigger has recorded it."""
 
     name: str
     generation: int
@@ -51,7 +51,7 @@ def wait_for(target: Target, files: Sequence[AwaitedLoad], *, quiet: bool) -> li
 
 
 def _can_move(target: Target, load: Load) -> bool:
-    """Not if its journal or manifest is damaged, or its feed is removed. Waiting for it would never end."""
+    """Whether a queued load can ever end. It cannot if its journal or manifest is damaged, or its feed is removed."""
     with skipping_unreadable():
         target.ledger.progress(load)
         target.ledger.manifest(load)

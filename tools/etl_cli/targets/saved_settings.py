@@ -42,7 +42,7 @@ class SavedSettings:
         return replace(self, texts=texts, source=str(Path.cwd()) if changes.get("transform") else self.source)
 
     def with_project(self, folder: Path | str | None) -> "SavedSettings":
-        """With the feeds that the folder declares now."""
+        """A copy with the feeds that the folder declares now."""
         return (
             replace(self, project_folder=str(folder), feed_file=read_project(Path(folder)).feed_file)
             if folder
@@ -51,7 +51,7 @@ class SavedSettings:
 
 
 def chosen_settings(choice: StageChoice, *, loading: bool) -> SavedSettings:
-    """Outside a project, a stage keeps the one that it has. It looks for changes there only before it loads."""
+    """The saved settings with the command's changes. Outside a project, the last one is reread only if `loading`."""
     saved = load_settings(choice.folder).changed(choice.changes)
     return saved.with_project(choice.project or (saved.project_folder if loading else None))
 

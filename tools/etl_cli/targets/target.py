@@ -34,7 +34,7 @@ class Target:
 
     @property
     def release(self) -> str:
-        """Empty where the command does not know it, as when it is the guest of a local stage."""
+        """The live release's version, or empty if unknown, as when another command runs the local stage."""
         return "" if self.stage.release in ("unused", NO_RELEASE, UNKNOWN_RELEASE) else self.stage.release
 
     @property
@@ -71,7 +71,7 @@ class Target:
                     yield from text
 
     def driver_log(self, batch_id: str) -> str:
-        """Where the log is."""
+        """The address of a batch's or an express call's log."""
         if batch_id.startswith(EXPRESS_CALL):
             service = f"{self.stage.region}/{self.stage.express_service}"
             return f"https://console.cloud.google.com/run/detail/{service}/logs?project={self.stage.project}"
