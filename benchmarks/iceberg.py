@@ -66,7 +66,7 @@ class _Table:
         (self._file,) = data.small_files(1, 20_000)
         self._names = (f"{feed}/{number}.json" for number in count())
         processed = GcsBucket(stepped.storage, stepped.stage.processed_bucket)
-        clients = google_clients(stepped.cloud.google, stepped.ledger.state, processed, {})
+        clients = google_clients(stepped.cloud.google, stepped.ledger.state, processed, stepped.stage.labels)
         self.destination = open_destination(iceberg_location(stepped.stage, feed), clients)
         self.rows = 0
 

@@ -17,8 +17,15 @@ public class LoopbackCatalog {
 
     JdbcCatalog catalog = new JdbcCatalog();
     catalog.setConf(new Configuration());
+    // The server writes only metadata.json. For a warehouse in a bucket, it keeps those in memory.
+    String io = warehouse.startsWith("gs:") ? "inmemory.InMemoryFileIO" : "hadoop.HadoopFileIO";
     catalog.initialize(
-        "tests", Map.of("uri", "jdbc:sqlite:" + database, "warehouse", warehouse, "jdbc.schema-version", "V1"));
+        "tests",
+        Map.of(
+            "uri", "jdbc:sqlite:" + database,
+            "warehouse", warehouse,
+            "io-impl", "org.apache.iceberg." + io,
+            "jdbc.schema-version", "V1"));
 
     ServletContextHandler context = new ServletContextHandler();
     context.addServlet(new ServletHolder(new RESTCatalogServlet(new RESTCatalogAdapter(catalog))), "/*");

@@ -21,17 +21,16 @@ _JARS = (
 @dataclass(frozen=True)
 class IcebergServer:
     uri: str
-    # A file: URI.
     warehouse: str
 
 
 @contextmanager
-def iceberg_server(folder):
-    """Keeps its catalog, warehouse and log in the folder."""
-    warehouse, log, port = folder / "warehouse", folder / "iceberg.log", free_port()
-    warehouse.mkdir(parents=True, exist_ok=True)
+def iceberg_server(folder, warehouse=None):
+    """Keeps its catalog and log in the folder, and its warehouse too unless that is given as a gs:// URI."""
+    warehouse, log, port = warehouse or (folder / "warehouse").as_uri(), folder / "iceberg.log", free_port()
+    (folder / "warehouse").mkdir(parents=True, exist_ok=True)
     command = [*jdk_program("java"), "-XX:TieredStopAtLevel=1", "-cp", class_path(jars(*_JARS, transitive=True))]
-    command += [Path(__file__).with_name("LoopbackCatalog.java"), str(port), folder / "catalog.db", warehouse.as_uri()]
+    command += [Path(__file__).with_name("LoopbackCatalog.java"), str(port), folder / "catalog.db", warehouse]
     with running(command, log) as process:
         wait_until(lambda: listens(port), process, log)
-        yield IcebergServer(f"http://127.0.0.1:{port}", warehouse.as_uri())
+        yield IcebergServer(f"http://127.0.0.1:{port}", warehouse)

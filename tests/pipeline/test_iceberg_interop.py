@@ -27,14 +27,24 @@ pytestmark = pytest.mark.interop
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    with iceberg_server(tmp_path_factory.mktemp("catalog")) as running:
+    with iceberg_server(tmp_path_factory.mktemp("catalog"), "gs://local-iceberg") as running:
         yield running
 
 
 @pytest.fixture(scope="module")
-def sql(shared_cloud, server, tmp_path_factory):
+def other_cloud(tmp_path_factory):
+    with LocalCloud(tmp_path_factory.mktemp("cloud")) as cloud:
+        yield cloud
+
+
+@pytest.fixture(scope="module")
+def sql(shared_cloud, other_cloud, server, tmp_path_factory):
     own = spark_properties(catalog_url(shared_cloud.google, iceberg_location(local_stage("r1", Settings()))))
     other = {name.replace("lakedrop", "reference"): value for name, value in spark_properties(server.uri).items()}
+    # The reference catalog does not say where its files are served.
+    storage = {"service.host": other_cloud.google.endpoint, "project-id": other_cloud.google.project}
+    storage |= {"oauth2.token": "local", "oauth2.token-expires-at": str(2**42)}
+    other |= {f"spark.sql.catalog.reference.gcs.{name}": value for name, value in storage.items()}
     extras = {f"spark.sql.catalog.{name}.cache-enabled": "false" for name in ("lakedrop", "reference")}
     extras["spark.sql.extensions"] = "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"
     with spark_sql(tmp_path_factory.mktemp("spark"), jars(*SPARK_PACKAGES), own | other | extras) as run:
@@ -47,18 +57,14 @@ def catalog(request):
 
 
 @pytest.fixture
-def stage(catalog, shared_cloud, server, tmp_path):
+def stage(catalog, shared_cloud, other_cloud, server):
     new = partial(RepairedStage, feeds=values.FEEDS, max_files_per_batch=10)
-    if catalog == "lakedrop":
-        yield new(shared_cloud)
-        return
-    with LocalCloud(tmp_path) as cloud:
-        yield new(cloud, iceberg_catalog_uri=server.uri)
+    return new(shared_cloud) if catalog == "lakedrop" else new(other_cloud, iceberg_catalog_uri=server.uri)
 
 
 def maintain(stage):
     processed = GcsBucket(stage.storage, stage.stage.processed_bucket)
-    clients = google_clients(stage.cloud.google, stage.ledger.state, processed, {})
+    clients = google_clients(stage.cloud.google, stage.ledger.state, processed, stage.stage.labels)
     return open_destination(iceberg_location(stage.stage, "events"), clients).maintain()
 
 

@@ -60,15 +60,6 @@ def test_policy_tags_and_row_access_policies_stop_it_before_any_file_is_read(sta
     assert stage.values("n") == [1]
 
 
-def test_someone_elses_table_is_not_swapped_away(open_stage):
-    stage = open_stage(feeds=orders("bigquery"))
-    client, name = stage.cloud.google.bigquery(), f"{stage.stage.project}.{stage.stage.dataset}.orders"
-    client.create_table(Table(name, [SchemaField("theirs", "INTEGER")]))
-
-    assert "someone else's table" in stage.finish(stage.rebuild()).message
-    assert [field.name for field in client.get_table(name).schema] == ["theirs"]
-
-
 def test_a_copy_that_keeps_failing_is_given_up_and_the_feed_goes_on(stage, monkeypatch):
     # As if somebody deleted the new table just after the swap was decided.
     monkeypatch.setattr(BigQueryTable, "take_descriptions", lambda table, _: table.discard())
@@ -88,7 +79,7 @@ def test_a_load_that_wakes_after_a_swap_brings_back_no_column_and_no_table(stage
     stage.change(orders("bigquery", "columns.n = { drop = true }"))
     stage.finish(task := stage.rebuild())
     state, feed = stage.ledger.state, stage.stage.feeds["orders"]
-    table = open_table(stage.stage, google_clients(stage.cloud.google, state, state, {}), feed)
+    table = open_table(stage.stage, google_clients(stage.cloud.google, state, state, stage.stage.labels), feed)
 
     table.add([old])
     table.rebuilt(task.id).add([manifest()])

@@ -8,10 +8,11 @@ from functools import lru_cache
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from etl_core.gcp.storage import MissingFileError
 from etl_loader.destinations.iceberg.catalog import Table
 from etl_loader.destinations.iceberg.commits import Committer
-from etl_loader.destinations.iceberg.files import MissingFileError
 from etl_loader.destinations.iceberg.manifests import ManifestReader
+from etl_loader.destinations.ownership import Owner
 from etl_loader.staging.field_ids import with_field_ids
 from etl_loader.staging.tasks import FieldIds
 from etl_local.google.biglake.metadata import committed, new_table
@@ -21,6 +22,8 @@ from etl_local.server.json_api import ApiError
 class MemoryIceberg:
     """Is both the Catalog and the Files."""
 
+    address = "memory.table"
+
     def __init__(self, world, state, processed):
         self.world = world
         self.metadata = None
@@ -29,7 +32,7 @@ class MemoryIceberg:
         self._location = f"gs://{processed.name}/iceberg/table"
 
     def committer(self):
-        return Committer(self, self, self._state, self.world)
+        return Committer(self, self, self._state, self.world, Owner("stage", "feed"))
 
     def rows(self):
         reader = ManifestReader(self.files.__getitem__)
@@ -58,6 +61,9 @@ class MemoryIceberg:
             return True
 
         return self.world.call(effect)
+
+    def drop(self):
+        self.world.call(lambda: setattr(self, "metadata", None))
 
     def read(self, uri):
         return self.world.call(lambda: self._content(uri))

@@ -4,7 +4,7 @@ import json
 
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.errors import UnavailableError
-from etl_core.model.loads import STAGING, Counts, SourceFile, StagedObject
+from etl_core.model.loads import Counts, SourceFile, StagedObject
 from etl_core.state.bucket import ABSENT, Page, Stored
 from etl_loader.destinations.bigquery.table import JobFailure, JobResult, Layout, Protections
 from etl_loader.staging.tasks import Outcome
@@ -114,6 +114,15 @@ class MemoryTable:
         self.job_starts = []
         self._state = state
 
+    def beside(self, name):
+        return self._dataset[name]
+
+    def check_owner(self, view=None):
+        self.world.call(lambda: None)
+
+    def find_job(self, job_id):
+        return self._job(job_id, None) if self.world.call(lambda: job_id in self.jobs) else None
+
     def grow(self, schema, partition_column, is_late):
         if self.layout() is None and not is_late():
             self.world.call(lambda: setattr(self, "_layout", self._layout or Layout(partition_column)))
@@ -133,7 +142,7 @@ class MemoryTable:
     def take_descriptions(self, source):
         self.world.call(lambda: None)
 
-    def discard(self):
+    def discard(self, view=None):
         self.world.call(self._drop)
 
     def drop(self, job_id):
@@ -182,8 +191,6 @@ class MemoryTable:
         parts = [self._state.objects.get(uri.split("/", 3)[3]) for uri in uris]
         if not all(parts) or not self._layout:
             return JobFailure("not found")
-        if not all(STAGING in part.name for part in parts):
-            return JobFailure("not Parquet", invalid=True)
         if any(UNLOADABLE in part.text for part in parts):
             invalid = self.world.random.choice([False, True])
             return JobFailure(UNLOADABLE, invalid=invalid, too_large=not invalid)

@@ -1,17 +1,21 @@
-"""A Bucket in Google Cloud Storage."""
+"""Cloud Storage: every call that the pipeline makes to it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import IO, Any
+from urllib.parse import quote
 
-from google.api_core.exceptions import NotFound, PreconditionFailed
+from google.api_core.exceptions import NotFound, PreconditionFailed, from_http_response
 from google.cloud.storage.retry import DEFAULT_RETRY
+from google.resumable_media import DataCorruption
+from urllib3.exceptions import HTTPError
 
 from etl_core.deadline import call_timeout
+from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import unavailable_on_error
 from etl_core.model.loads import SourceFile
 from etl_core.state.bucket import ABSENT, Bucket, NameRange, Page, R, Stored, T
@@ -25,6 +29,13 @@ _INLINE_BYTES = 7000
 _THREADS = 8
 _PAGE = 1000
 _FILE_FIELDS = "items(name,generation,size,timeCreated,md5Hash,crc32c),nextPageToken"
+# For data files, which may be large. The client would otherwise hold 100 MB of an upload in memory.
+_CHUNK_BYTES = 16 * 2**20
+_DATA_TIMEOUT = 120
+
+
+class MissingFileError(UnavailableError):
+    """There is no such object, or no such generation of it."""
 
 
 def _limits() -> dict[str, Any]:
@@ -40,6 +51,8 @@ def _transfer(method: Callable[..., R], *arguments: Any, **options: Any) -> R:
 
 
 class GcsBucket:
+    """A Bucket, which also reads and writes data files."""
+
     def __init__(self, client: Any, name: str) -> None:
         self._client = client
         self._bucket = client.bucket(name)
@@ -77,7 +90,7 @@ class GcsBucket:
         with unavailable_on_error(f"Deleting gs://{self.name}/{name}"), suppress(NotFound):
             self._bucket.delete_blob(name, **_limits())
 
-    def copy(self, name: str, generation: int, target: Bucket, target_name: str) -> bool:
+    def copy(self, name: str, generation: int | None, target: Bucket, target_name: str) -> bool:
         source = self._bucket.blob(name, generation=generation)
         copy = self._client.bucket(target.name).blob(target_name)
         with unavailable_on_error(f"Copying to gs://{target.name}/{target_name}"), suppress(PreconditionFailed):
@@ -88,6 +101,39 @@ class GcsBucket:
             except NotFound:
                 return bool(copy.exists(**_limits()))
         return True
+
+    def download(self, name: str, generation: int | None = None) -> bytes:
+        with self._reading(name):
+            blob = self._bucket.blob(name, generation=generation)
+            return bytes(blob.download_as_bytes(checksum="crc32c", timeout=_DATA_TIMEOUT))
+
+    def download_range(self, name: str, generation: int, start: int, end: int) -> bytes:
+        """The bytes from `start` up to `end`, as they are stored."""
+        with self._reading(name):
+            data: bytes = DEFAULT_RETRY(self._get_range)(name, generation, start, end)
+        if len(data) != end - start:
+            raise UnavailableError(f"Reading gs://{self.name}/{name} gave {len(data)} bytes instead of {end - start}.")
+        return data
+
+    @contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        """A seekable file, for reading parts of an object that may be large."""
+        blob = self._bucket.blob(name)
+        with self._reading(name), blob.open("rb", chunk_size=_CHUNK_BYTES, timeout=_DATA_TIMEOUT) as file:
+            yield file
+
+    def upload(self, name: str, content: IO[bytes], size: int) -> int:
+        """Creates an object under a name that nobody else uses, and returns its generation."""
+        blob = self._bucket.blob(name, chunk_size=_CHUNK_BYTES)
+        with unavailable_on_error(f"Writing gs://{self.name}/{name}"):
+            try:
+                blob.upload_from_file(
+                    content, size=size, if_generation_match=ABSENT, checksum="crc32c", timeout=_DATA_TIMEOUT
+                )
+            except PreconditionFailed:
+                # An earlier try of this call won, and its answer was lost.
+                blob.reload(timeout=_DATA_TIMEOUT)
+        return int(blob.generation)
 
     def names(self, prefix: str) -> Iterator[str]:
         return (blob.name for blob in self._list(prefix=prefix, fields="items(name),nextPageToken"))
@@ -118,8 +164,33 @@ class GcsBucket:
         with ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(lambda item: context.copy().run(work, item), items))
 
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        action = f"Reading gs://{self.name}/{name}"
+        with unavailable_on_error(action):
+            try:
+                yield
+            except NotFound as error:
+                raise MissingFileError(f"{action} failed: {error}") from error
+            except DataCorruption:
+                raise UnavailableError(f"{action} gave bytes that do not match its checksum.") from None
+
+    def _get_range(self, name: str, generation: int, start: int, end: int) -> bytes:
+        """One GET, read in one piece. `download_as_bytes` takes 8 kB at a time, which makes a task an eighth slower."""
+        url = f"{self._client._connection.API_BASE_URL}/download/storage/v1/b/{self.name}/o/{quote(name, safe='')}"
+        query = {"alt": "media", "generation": generation}
+        # Unless gzip is accepted, an object stored with Content-Encoding: gzip comes decompressed and whole.
+        headers = {"Accept-Encoding": "gzip", "Range": f"bytes={start}-{end - 1}"}
+        with self._client._http.get(url, params=query, headers=headers, stream=True, timeout=_DATA_TIMEOUT) as response:
+            if not response.ok:
+                raise from_http_response(response)
+            try:
+                return bytes(response.raw.read(decode_content=False))
+            except HTTPError as error:
+                raise ConnectionError(error) from error
+
     def _with_text(self, blob: Any) -> Stored | None:
-        """None when this generation has been replaced or deleted since it was listed."""
+        """The object with its text, or None when this generation has been replaced or deleted since it was listed."""
         text = (blob.metadata or {}).get(_INLINE_KEY)
         generation, written_at = blob.generation, blob.time_created
         if text is None:
@@ -138,7 +209,7 @@ class GcsBucket:
                 return
 
     def _page(self, token: str | None, size: int, query: dict[str, Any]) -> tuple[list[Any], str | None]:
-        """A page at a time, so that each takes its timeout from what is left of the deadline."""
+        """One page of a listing, and the next one's token. Each takes its timeout from what is left of the deadline."""
         with unavailable_on_error(f"Listing gs://{self.name}/{query.get('prefix', '')}"):
             listing = self._client.list_blobs(self.name, page_token=token, page_size=size, **query, **_limits())
             return list(next(listing.pages)), listing.next_page_token or None

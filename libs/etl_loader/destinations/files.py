@@ -7,7 +7,7 @@ from etl_core.state.bucket import Bucket
 
 
 def copy_numbered(objects: Sequence[StagedObject], state: Bucket, target: Bucket, prefix: str, extension: str) -> bool:
-    """False when one of them is neither staged nor published."""
+    """Copies the objects to `<prefix>00000.<extension>` and on. False if one is neither staged nor copied already."""
 
     def copy(number: int) -> bool:
         return state.copy(objects[number].name, objects[number].generation, target, f"{prefix}{number:05d}.{extension}")

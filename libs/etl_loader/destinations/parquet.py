@@ -1,4 +1,4 @@
-"""A folder of Parquet files, in which a load's files are known by their names."""
+"""A folder of Parquet files. A load's files are known by their names, and no other file is ever changed."""
 
 import re
 from collections import defaultdict
@@ -16,7 +16,7 @@ from etl_loader.staging.tasks import PartFormat
 
 # The folder that Hive, Spark, DuckDB and Arrow read as a null.
 _NULL = "__HIVE_DEFAULT_PARTITION__"
-_FILE = re.compile(r"/year=(\w+)/month=(\w+)/day=(\w+)/(\w+)-[^/]*$")
+_FILE = re.compile(r"/year=(\w+)/month=(\w+)/day=(\w+)/([0-9a-f]{32})-\d+\.parquet$")
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,13 @@ class ParquetDestination:
         return self.rebuilt(version).missing_rows(new or {})
 
     def missing_rows(self, loads: Collection[Load]) -> str | None:
+        """A message that names one of these loads that has no file here, if any."""
         present = {file.load_id for file in self.files()}
         name = min((load.file.name for load in loads if load.id not in present), default=None)
         return name and f"The rows of {name} have been deleted from {self.location.address()}. Rebuild again."
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
-        """Readers see both sets of files meanwhile. Only files of `old` are deleted, so a late run harms no other."""
+        """Copies the new files in, then deletes those of `old` and no others, so a late repeat does no harm."""
         folder, old_ids = f"{self.location.folder}/", {load.id for load in old}
         replaced = [file.name for file in self.files() if file.load_id in old_ids]
         copy_tree(self.state, f"{self.rebuilt(version).location.folder}/", self.processed, folder)
@@ -67,6 +68,9 @@ class ParquetDestination:
 
     def discard(self, version: str) -> None:
         delete_prefix(self.state, f"{self.rebuilt(version).location.folder}/")
+
+    def drop(self) -> None:
+        self.processed.each(self.processed.delete, [file.name for file in self.files()])
 
     def files(self) -> Iterator[TableFile]:
         for name in self.processed.names(f"{self.location.folder}/"):

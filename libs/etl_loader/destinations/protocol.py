@@ -15,7 +15,7 @@ class QuotaError(UnavailableError):
 
 
 class SwapAbandonedError(LakedropError):
-    """The live table is as it was, and no run will swap it. Every run gets the same answer."""
+    """The swap has failed for good, and the live table is as it was. Every repeat raises this too."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,14 @@ class Refused:
 
 @dataclass(frozen=True)
 class NotStaged:
-    """The parts have left staging, as they do when a load ends. The loads that it supersedes were left alone."""
+    """The load's staged files are gone, usually because it has ended. Nothing was added or removed for it."""
 
 
 class Destination(Protocol):
-    """One table. Every method may raise UnavailableError, after which it may have taken effect, and can be repeated."""
+    """One table. Every method may raise UnavailableError, after which it may have taken effect, and can be repeated.
+
+    One that would change someone else's table or view raises ForeignTableError, which is such an error.
+    """
 
     @property
     def location(self) -> Location: ...
@@ -66,6 +69,9 @@ class Destination(Protocol):
 
     def discard(self, version: str) -> None:
         """Deletes the rebuilt table, but nothing that a swap has made part of this one."""
+
+    def drop(self) -> None:
+        """Deletes the table with its view and files, but nothing that is someone else's. No load may run meanwhile."""
 
 
 @runtime_checkable

@@ -1,4 +1,4 @@
-"""The Destination for each kind of location. A new destination is added here."""
+"""The list of destinations: opens the one for each kind of location. A new destination is added here."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, assert_never
 
 from etl_core.clock import Clock
 from etl_core.config.feed import Feed
-from etl_core.config.stage import Stage
+from etl_core.config.stage import STAGE_LABEL, Stage
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
 from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import Google
+from etl_core.gcp.storage import GcsBucket
 from etl_core.state.bucket import Bucket
 from etl_loader.destinations.bigquery.destination import BigQueryDestination
-from etl_loader.destinations.bigquery.table import BigQueryTable, Table
+from etl_loader.destinations.bigquery.table import BigQueryTable
+from etl_loader.destinations.ownership import Owner
 from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import Destination
 
@@ -28,23 +30,26 @@ class Clients:
 
     state: Bucket
     processed: Bucket
-    bigquery: Callable[[BigQueryLocation], Table]
+    bigquery: Callable[[BigQueryLocation], BigQueryTable]
     iceberg: Callable[[IcebergLocation], "Committer"]
 
 
 def google_clients(google: Google, state: Bucket, processed: Bucket, labels: dict[str, str]) -> Clients:
+    """`labels` are the stage's, whose name is among them."""
+    stage = labels[STAGE_LABEL]
+
+    def bigquery(location: BigQueryLocation) -> BigQueryTable:
+        return BigQueryTable(google, location, Owner(stage, location.table), state, labels)
+
     def iceberg(location: IcebergLocation) -> "Committer":
         from etl_loader.destinations.iceberg.catalog import RestCatalog
         from etl_loader.destinations.iceberg.commits import Committer
-        from etl_loader.destinations.iceberg.disk_files import DiskFiles
-        from etl_loader.destinations.iceberg.files import GcsFiles
+        from etl_loader.destinations.iceberg.files import Files
 
-        cloud = GcsFiles(google.storage())
-        # Any other catalog's `file:` warehouse would put the rows on a disk that ends with the job.
-        files = DiskFiles(cloud) if location.is_on_this_machine else cloud
-        return Committer(RestCatalog(google, location), files, state, Clock())
+        files = Files(partial(GcsBucket, google.storage()))
+        return Committer(RestCatalog(google, location), files, state, Clock(), Owner(stage, location.table))
 
-    return Clients(state, processed, partial(BigQueryTable, google, labels=labels), iceberg)
+    return Clients(state, processed, bigquery, iceberg)
 
 
 def open_table(stage: Stage, clients: Clients, feed: Feed) -> Destination:
@@ -57,7 +62,7 @@ def open_destination(location: Location, clients: Clients, feed: Feed | None = N
         case ParquetLocation():
             return ParquetDestination(location, clients.state, clients.processed)
         case BigQueryLocation():
-            return BigQueryDestination(location, clients.state, clients.bigquery, feed or Feed())
+            return BigQueryDestination(location, clients.state, clients.bigquery(location), feed or Feed())
         case IcebergLocation():
             from etl_loader.destinations.iceberg.destination import IcebergDestination
 
@@ -66,6 +71,7 @@ def open_destination(location: Location, clients: Clients, feed: Feed | None = N
 
 
 def table_details(google: Google, location: Location) -> dict[str, str | None]:
+    """What a reader needs, besides a table's address, to open it."""
     if not isinstance(location, IcebergLocation):
         return {}
     from etl_loader.destinations.iceberg.catalog import RestCatalog

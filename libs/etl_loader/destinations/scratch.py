@@ -1,4 +1,4 @@
-"""Reads and drops the tables of scratch feeds. Destination does neither, so no user's table can be dropped."""
+"""Reads the tables of scratch feeds."""
 
 import io
 from collections.abc import Iterable
@@ -12,8 +12,6 @@ from etl_core.config.stage import Stage
 from etl_core.deadline import call_timeout
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
 from etl_core.gcp.clients import Google, unavailable_on_error
-from etl_core.state.table_folders import table_folder
-from etl_loader.destinations.files import delete_prefix
 from etl_loader.destinations.registry import Clients
 
 Row = dict[str, Any]
@@ -40,17 +38,6 @@ class ScratchTables:
                     return self._iceberg_rows(location)
         assert_never(location)
 
-    def drop(self, feed: Feed) -> None:
-        match location := self._location(feed):
-            case ParquetLocation():
-                delete_prefix(self.clients.processed, f"{location.folder}/")
-            case BigQueryLocation():
-                self.clients.bigquery(location).discard()
-            case IcebergLocation():
-                self._drop_iceberg(location)
-            case _:
-                assert_never(location)
-
     def _location(self, feed: Feed) -> Location:
         assert is_scratch(feed.name)
         return table_location(self.stage, feed.destination, feed.name)
@@ -62,19 +49,6 @@ class ScratchTables:
         table, manifests = committer.catalog.load(), ManifestReader(committer.files.read)
         entries = (entry for one in manifests.of(table.current if table else None) for entry in manifests.entries(one))
         return _parquet_rows(committer.files.read(entry.data_file.file_path) for entry in entries)
-
-    def _drop_iceberg(self, location: IcebergLocation) -> None:
-        from etl_loader.destinations.iceberg.catalog import OURS
-
-        committer, state = self.clients.iceberg(location), self.clients.state
-        if table := committer.catalog.load():
-            delete_prefix(state, f"iceberg/{table.uuid}/")
-            committer.catalog.drop()
-        if folder := (table.json["location"] if table else table_folder(state, location.table)):
-            # A folder that is not named after the table may hold more than the table.
-            starts = [""] if location.table in folder else [f"data/{OURS}", f"metadata/{OURS}"]
-            uris = [uri for start in starts for uri in committer.files.under(f"{folder.rstrip('/')}/{start}")]
-            state.each(committer.files.delete, uris)
 
 
 def _parquet_rows(files: Iterable[bytes]) -> list[Row]:

@@ -53,7 +53,7 @@ class OnLocalStage(Site):
         provision(cloud, STAGE)
         self.cloud, self.storage = cloud, cloud.google.storage()
         state, processed = (GcsBucket(self.storage, bucket) for bucket in (STAGE.state_bucket, STAGE.processed_bucket))
-        super().__init__(name, google_clients(cloud.google, state, processed, {}))
+        super().__init__(name, google_clients(cloud.google, state, processed, STAGE.labels))
 
     def write_part(self, name, load, n, unloadable):
         content = io.BytesIO()

@@ -62,3 +62,14 @@ def test_old_rows_stay_when_the_new_ones_are_missing(site):
         assert new.load.id in site.destination.add([new])
 
     assert site.numbers() == [1]
+
+
+def test_dropping_can_be_repeated_and_the_next_load_starts_a_new_table(site):
+    site.destination.add([site.commit(1)])
+
+    for _ in range(2):
+        site.destination.drop()
+        assert site.numbers() == []
+
+    site.destination.add([site.commit(2, run="later")])
+    assert site.numbers() == [2]

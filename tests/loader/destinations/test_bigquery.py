@@ -37,9 +37,22 @@ def test_a_job_that_exceeds_resources_is_halved_until_only_a_file_that_does_so_a
     assert list(refusals) == [manifests[2].load.id]
     assert "Resources exceeded" in refusals[manifests[2].load.id].reason
     assert site.destination.add(manifests) == refusals
-    # What a release that takes resourcesExceeded for bad luck would send next.
-    assert site.destination.table.load("load_run_1", uris(site, manifests)).failure.invalid
+    assert site.destination.table.find_job("load_run_1") is None
     assert site.numbers() == [1, 2, 6]
+
+
+@pytest.mark.parametrize("first_half_loaded", [False, True])
+def test_a_group_that_release_0_2_left_half_split_ends_with_each_row_once(site, first_half_loaded):
+    manifests, table = [site.commit(1, 2), site.commit(3)], site.destination.table
+    table.grow(manifests[0].staged.schema)
+    assert table.load("load_run_0", uris(site, manifests)).failure.too_large
+    # That release spent the next job id on a file that is not Parquet.
+    assert table.load("load_run_1", uris(site, [site.commit(0, unloadable=True)])).failure.invalid
+    if first_half_loaded:
+        assert table.load("load_run-a_0", uris(site, manifests[:1])).failure is None
+
+    assert site.destination.add(manifests) == {}
+    assert site.numbers() == [1, 2, 3]
 
 
 def test_a_group_is_not_halved_when_an_earlier_release_tried_it_again_and_succeeded(site, cloud):

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import count
 
+from etl_core import objects
 from etl_core.config.feed import Feed
 from etl_core.destinations.locations import BigQueryLocation
 from etl_core.errors import UnavailableError
@@ -15,7 +16,8 @@ from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import Partitions, partitions_of
 from etl_loader.destinations.bigquery.groups import load_into_table
 from etl_loader.destinations.bigquery.statements import Fields, view_query
-from etl_loader.destinations.bigquery.table import JobResult, Table
+from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
+from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import Refused, SwapAbandonedError
 from etl_loader.keys.fields import KeyFields
 from etl_loader.keys.view import view_name
@@ -30,20 +32,25 @@ _MOST_FAILED_JOBS = 5
 class BigQueryDestination:
     location: BigQueryLocation
     state: Bucket
-    open_table: Callable[[BigQueryLocation], Table]
+    table: BigQueryTable
     feed: Feed
 
-    @cached_property
-    def table(self) -> Table:
-        return self.open_table(self.location)
+    @property
+    def _view(self) -> str | None:
+        return view_name(self.location.table) if self.feed.key else None
 
     def part_format(self) -> PartFormat:
         return PartFormat(partition_columns=True)
 
     def add(self, manifests: Sequence[Manifest]) -> Mapping[str, Refused]:
+        if not manifests:
+            return {}
+        if self._view:
+            # First, or a replacement would wait for the view's name with both its old and its new rows showing.
+            self.table.check_owner(self._view)
         reasons = load_into_table(self.table, self.state, manifests)
-        if manifests and self.feed.key:
-            self.table.keep_view(view_name(self.location.table), self._view_query)
+        if self._view:
+            self.table.keep_view(self._view, self._view_query)
         self.remove([old for manifest in manifests if manifest.load.id not in reasons for old in manifest.supersedes])
         return {load_id: Refused(reason) for load_id, reason in reasons.items()}
 
@@ -55,20 +62,31 @@ class BigQueryDestination:
             self.table.delete([load.id for load in loads], Partitions(column, frozenset(some)))
 
     def rebuilt(self, version: str) -> "BigQueryDestination":
-        location = replace(self.location, table=f"_lakedrop_rebuild_{version}")
+        name = f"_lakedrop_rebuild_{version}"
         # Without the key, so that it gets no view.
-        return replace(self, location=location, feed=replace(self.feed, key=()))
+        feed = replace(self.feed, key=())
+        return BigQueryDestination(replace(self.location, table=name), self.state, self.table.beside(name), feed)
 
     def swap_refusal(self, version: str, new: Mapping[Load, int] | None = None) -> str | None:
+        try:
+            self.table.check_owner(self._view)
+        except ForeignTableError as error:
+            return str(error)
         return self._swap(version).refusal(rows=None if new is None else sum(new.values()))
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
+        self.table.check_owner(self._view)
         self._swap(version).run(empty=not new)
-        if self.feed.key:
-            self.table.keep_view(view_name(self.location.table), partial(self._view_query, version=version))
+        # A table that the copy job has created may lack the labels.
+        self.table.check_owner()
+        if self._view:
+            self.table.keep_view(self._view, partial(self._view_query, version=version))
 
     def discard(self, version: str) -> None:
         self.rebuilt(version).table.discard()
+
+    def drop(self) -> None:
+        self.table.discard(self._view)
 
     def _swap(self, version: str) -> "TableSwap":
         return TableSwap(self.state, version, self.location, self.table, self.rebuilt(version).table)
@@ -81,25 +99,25 @@ class BigQueryDestination:
 
 
 @dataclass(frozen=True)
-class _Method:
-    """Stored before the first job, so that a run which comes late cannot choose to drop a later table."""
+class SwapMethod:
+    """Whether a swap drops the live table first. Stored, so that a late repeat cannot choose to drop a later one."""
 
     drops: bool
 
 
 @dataclass(frozen=True)
 class TableSwap:
+    """Puts a rebuilt table in the place of the live one, by jobs whose ids let each succeed only once."""
+
     state: Bucket
     version: str
     location: BigQueryLocation
-    live: Table
-    rebuilt: Table
+    live: BigQueryTable
+    rebuilt: BigQueryTable
 
     def refusal(self, *, rows: int | None) -> str | None:
-        """`rows` is how many the rebuilt table must have, once it is filled."""
+        """Why the swap cannot be made, if so. `rows` is how many the rebuilt table must have, once filled."""
         protections, name, empty = self.live.protections(), self.location.address(), rows == 0
-        if protections.is_foreign:
-            return f"{name} is someone else's table: it has no _load_id. Rename it, or the feed."
         # A table that is deleted or expires halfway is made again by the next load, with no sign of the loss.
         if rows and (found := self.rebuilt.row_count()) != rows:
             return f"Its new table has {found:,} row(s) of {rows:,}: it was changed, deleted or expired. Rebuild again."
@@ -115,13 +133,13 @@ class TableSwap:
         return None
 
     def run(self, *, empty: bool) -> None:
-        name = f"tasks/{self.version}/bigquery.json"
+        name = objects.SWAP_METHOD.name(self.version)
         if not empty:
             self.rebuilt.take_descriptions(self.location)
-        self.state.write(name, encode(_Method(self._must_drop(empty=empty))))
+        self.state.write(name, encode(SwapMethod(self._must_drop(empty=empty))))
         stored = self.state.read(name)
         assert stored, "it is never deleted"
-        drops = decode(_Method, stored.text, stored.name).drops
+        drops = decode(SwapMethod, stored.text, stored.name).drops
         # The live table is never dropped for a rebuilt one that has gone.
         if drops and (empty or self.rebuilt.layout()):
             _until_one_succeeds(f"drop_{self.version}", self.live.drop, may_abandon=True)
@@ -130,7 +148,7 @@ class TableSwap:
             _until_one_succeeds(f"swap_{self.version}", copy, may_abandon=not drops)
 
     def _must_drop(self, *, empty: bool) -> bool:
-        """With no rows, nothing says what the columns are. The next load makes the table."""
+        """True if the layouts differ, or if there are no rows to give the columns: the next load makes the table."""
         live, rebuilt = self.live.layout(), self.rebuilt.layout()
         return empty or (live is not None and rebuilt is not None and live != rebuilt)
 

@@ -3,15 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
+from etl_core import objects
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import Manifest
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import LANDED_AT
 from etl_loader.destinations.bigquery.statements import MOST_PARTITIONS
-from etl_loader.destinations.bigquery.table import Table
+from etl_loader.destinations.bigquery.table import BigQueryTable
 from etl_loader.destinations.protocol import QuotaError
 
 # Failed jobs count against the table's 1,500 a day.
@@ -28,7 +30,7 @@ class Member:
 
 @dataclass(frozen=True)
 class Group:
-    """The loads that share a load job. It is sealed before the first job, and never changes."""
+    """The loads that share a load job. It is stored before the first job, and never changes."""
 
     id: str
     members: tuple[Member, ...]
@@ -45,24 +47,24 @@ class Group:
         return replace(self, id=f"{self.id}-a", members=first), replace(self, id=f"{self.id}-b", members=second)
 
 
-def load_into_table(table: Table, state: Bucket, manifests: Sequence[Manifest]) -> dict[str, str]:
+def load_into_table(table: BigQueryTable, state: Bucket, manifests: Sequence[Manifest]) -> dict[str, str]:
     """Puts every manifest's rows in the table, except those that BigQuery refuses. Returns its reasons by load id."""
     wanted = {manifest.load.id for manifest in manifests}
     refusals: dict[str, str] = {}
-    for group, seal_uri in _groups(state, manifests):
+    for group in _groups(state, manifests):
         if group.load_ids & wanted:
             table.grow(group.schema, group.partition_column or LANDED_AT, partial(_is_late, state, group))
-            refusals |= _load_members(table, group, seal_uri, wanted)
+            refusals |= _load_members(table, group, wanted)
     return refusals
 
 
 def _is_late(state: Bucket, group: Group) -> bool:
-    """Whether its loads are all over. A swap may have followed, and their columns must not come back."""
+    """Whether all its loads have ended. A rebuild may have removed their columns since, which must not come back."""
     return not any(any(state.names(member.uris[0].removeprefix(f"gs://{state.name}/"))) for member in group.members)
 
 
-def _groups(state: Bucket, manifests: Sequence[Manifest]) -> Iterator[tuple[Group, str]]:
-    """Each group, with the URI of the object that sealed its run."""
+def _groups(state: Bucket, manifests: Sequence[Manifest]) -> Iterator[Group]:
+    """The stored group of each run, and a group of its own for each load that was committed after that was stored."""
     by_run: dict[str, Group] = {}
     for manifest in manifests:
         if (staged := manifest.staged) and staged.parts:
@@ -72,12 +74,10 @@ def _groups(state: Bucket, manifests: Sequence[Manifest]) -> Iterator[tuple[Grou
             member = Member(manifest.load.id, uris, tuple(dict.fromkeys(day for p in staged.parts for day in p.days)))
             by_run[group.id] = replace(group, members=(*group.members, member))
     for group in by_run.values():
-        name = f"groups/{group.id}.json"
-        sealed, seal_uri = _seal(state, name, group), f"gs://{state.name}/{name}"
-        yield sealed, seal_uri
+        yield (sealed := _seal(state, objects.GROUP.name(group.id), group))
         for member in group.members:
             if member.load_id not in sealed.load_ids:
-                yield replace(group, id=f"{group.id}_{member.load_id}", members=(member,)), seal_uri
+                yield replace(group, id=f"{group.id}_{member.load_id}", members=(member,))
 
 
 def _seal(state: Bucket, name: str, group: Group) -> Group:
@@ -88,21 +88,20 @@ def _seal(state: Bucket, name: str, group: Group) -> Group:
     return decode(Group, stored.text, stored.name)
 
 
-def _load_members(table: Table, group: Group, seal_uri: str, wanted: set[str]) -> dict[str, str]:
+def _load_members(table: BigQueryTable, group: Group, wanted: set[str]) -> dict[str, str]:
     """A refused group is halved until the file at fault is alone. Every run meets the same jobs, so all halve alike."""
-    if not group.load_ids & wanted or (refusal := _load_group(table, group, seal_uri)) is None:
+    if not group.load_ids & wanted or (refusal := _load_group(table, group)) is None:
         return {}
     if len(group.members) == 1:
         return {group.members[0].load_id: refusal}
     first, second = group.halves()
-    return _load_members(table, first, seal_uri, wanted) | _load_members(table, second, seal_uri, wanted)
+    return _load_members(table, first, wanted) | _load_members(table, second, wanted)
 
 
-def _load_group(table: Table, group: Group, seal_uri: str) -> str | None:
-    """Job n + 1 starts only when job n is known to have failed, so every run stops at the same success or refusal.
+def _load_group(table: BigQueryTable, group: Group) -> str | None:
+    """Loads the group, and returns BigQuery's reason if it is invalid or too large.
 
-    Only an invalid job refuses a group. An earlier release tries a job that was too large again, and might succeed
-    beside the halves. So the next id is spent on the seal, which is no Parquet, and there every release stops.
+    Job n + 1 starts only when job n is known to have failed, so every run stops at the same success or refusal.
     """
     if (days := len({day for member in group.members for day in member.days})) > MOST_PARTITIONS:
         return (
@@ -111,19 +110,21 @@ def _load_group(table: Table, group: Group, seal_uri: str) -> str | None:
         )
     uris = [uri for member in group.members for uri in member.uris]
     number = new_failures = 0
-    too_large: str | None = None
     while True:
         job_id = f"load_{group.id}_{number}"
-        result = table.load(job_id, [seal_uri] if too_large else uris)
+        result = table.load(job_id, uris)
         if not (failure := result.failure):
             return None
         message = f"BigQuery job {job_id} failed: {failure.message}"
-        if failure.invalid:
-            return too_large or message
         number += 1
-        if failure.too_large:
-            too_large = message
-        elif result.new:
-            new_failures += 1
-            if failure.quota or new_failures == _NEW_FAILURES_PER_RUN:
-                raise (QuotaError if failure.quota else UnavailableError)(message)
+        # Release 0.1.0 tried a job that was too large again, and its next one may have loaded the rows.
+        if failure.invalid or (failure.too_large and not _later_job_succeeded(table, group, number)):
+            return message
+        new_failures += result.new
+        if result.new and (failure.quota or new_failures == _NEW_FAILURES_PER_RUN):
+            raise (QuotaError if failure.quota else UnavailableError)(message)
+
+
+def _later_job_succeeded(table: BigQueryTable, group: Group, first: int) -> bool:
+    started = takewhile(bool, (table.find_job(f"load_{group.id}_{number}") for number in count(first)))
+    return any(job and not job.failure for job in started)

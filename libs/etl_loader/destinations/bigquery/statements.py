@@ -13,10 +13,11 @@ Fields = Sequence[dict[str, Any]]
 
 # BigQuery lets one load job or statement change no more partitions than this.
 MOST_PARTITIONS = 4000
+VIEW_HEADER = "-- Kept by Lakedrop for columns"
 
 
 def delete_statements(table: str, partitions: Partitions) -> Iterator[str]:
-    """Each takes @load_ids. The days are literals, so BigQuery reads and locks no other partition."""
+    """DELETEs for the loads in @load_ids. The days are literals, so BigQuery reads and locks no other partition."""
     column, days = f"t.`{partitions.column}`", sorted(partitions.days, key=str)
     for start in range(0, len(days), MOST_PARTITIONS):
         some = days[start : start + MOST_PARTITIONS]
@@ -30,11 +31,9 @@ def drop_statement(table: str) -> str:
 
 
 def view_query(table: str, keys: KeyFields, schema: Schema, fields: Fields) -> str:
-    """BigQuery lists a view's columns as they were when its query last changed, so this changes with them."""
+    """The query of `<feed>_current`. It changes with the columns, since BigQuery lists a view's anew only then."""
     present = set(_paths(fields))
-    return f"-- Kept by Lakedrop for columns {digest(*sorted(present))}\n" + current_rows(
-        table, keys, schema, present, GOOGLE_SQL
-    )
+    return f"{VIEW_HEADER} {digest(*sorted(present))}\n" + current_rows(table, keys, schema, present, GOOGLE_SQL)
 
 
 def _paths(fields: Fields, prefix: str = "") -> Iterator[str]:

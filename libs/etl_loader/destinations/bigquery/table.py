@@ -1,26 +1,32 @@
-"""What the job needs from a table in BigQuery."""
+"""A table in BigQuery: its schema, its view, and the jobs that change its rows."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any
 
 from google.api_core.exceptions import Conflict, Forbidden, NotFound, PreconditionFailed
+from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_after_attempt, wait_exponential
 
+from etl_core.clock import Clock
+from etl_core.config.feed import table_id
 from etl_core.deadline import call_timeout
 from etl_core.destinations.locations import BigQueryLocation
-from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import Google, unavailable_on_error
+from etl_core.state.bucket import Bucket
+from etl_core.state.ledger import Ledger
 from etl_core.state.partitions import LANDED_AT, Partitions
 from etl_loader.destinations.bigquery.fields import merge_fields, tagged_columns, with_descriptions
-from etl_loader.destinations.bigquery.statements import Fields, delete_statements, drop_statement
+from etl_loader.destinations.bigquery.statements import VIEW_HEADER, Fields, delete_statements, drop_statement
+from etl_loader.destinations.ownership import ForeignTableError, Owner
 from etl_loader.destinations.protocol import QuotaError
 
 _QUOTA_REASONS = ("quotaExceeded", "rateLimitExceeded")
 _SCHEMA_RACES = 20
 _LONGEST_POLL_SECONDS = 5
+_LOAD_ID, _SOURCE_URI = "_load_id", "_source_uri"
+_SAMPLED_ROWS = 20
 
 
 @dataclass(frozen=True)
@@ -42,7 +48,7 @@ class JobResult:
 
 @dataclass(frozen=True)
 class Layout:
-    """BigQuery copies a table over another only if they agree in this."""
+    """A table's partitioning and clustering. BigQuery copies a table over another only if theirs agree."""
 
     partition_column: str | None
     partition_type: str | None = None
@@ -51,47 +57,11 @@ class Layout:
 
 @dataclass(frozen=True)
 class Protections:
-    """The access rules that people have put on the table itself, and whether all of it is theirs."""
+    """The access rules that people have put on the table itself."""
 
     tagged_columns: tuple[str, ...] = ()
     has_row_policies: bool = False
     has_grants: bool = False
-    is_foreign: bool = False
-
-
-class Table(Protocol):
-    """Every method may raise UnavailableError, after which it may or may not have taken effect.
-
-    One that takes a job id starts its job unless one has that id, and waits for its end.
-    """
-
-    def grow(self, schema: Fields, partition_column: str = LANDED_AT, is_late: Callable[[], bool] = bool) -> None:
-        """Creates the table, or adds the fields that it lacks; unless `is_late`, asked after reading the table."""
-
-    def load(self, job_id: str, uris: Sequence[str]) -> JobResult: ...
-
-    def delete(self, load_ids: Sequence[str], partitions: Partitions) -> None: ...
-
-    def keep_view(self, name: str, query: Callable[[Fields], str]) -> None:
-        """Creates or updates a view beside the table, with the query for the fields that the table has by then."""
-
-    def layout(self) -> Layout | None:
-        """None when there is no such table."""
-
-    def row_count(self) -> int: ...
-
-    def protections(self) -> Protections: ...
-
-    def take_descriptions(self, source: BigQueryLocation) -> None:
-        """Those of that table, and of its columns that this one has too."""
-
-    def copy_over(self, job_id: str, target: BigQueryLocation) -> JobResult:
-        """Replaces the target's rows and columns at one stroke, or creates it."""
-
-    def drop(self, job_id: str) -> JobResult: ...
-
-    def discard(self) -> None:
-        """Deletes the table if it exists, with nothing to stop a repeat."""
 
 
 @contextmanager
@@ -109,49 +79,92 @@ def _fields(table: Any) -> Fields:
     return [field.to_api_repr() for field in table.schema]
 
 
-def _is_foreign(fields: Fields) -> bool:
-    return not any(field["name"] == "_load_id" for field in fields)
-
-
-def _despite_rivals(action: str, change: Callable[[], None]) -> None:
+def _with_retries(action: str, change: Callable[[], object]) -> None:
+    """Repeats a read-and-update of a table's definition for as long as another batch changes it first."""
+    raced = (Conflict, PreconditionFailed)
     with _calling(action):
-        for _ in range(_SCHEMA_RACES):
-            try:
-                return change()
-            except (Conflict, PreconditionFailed):
-                continue  # Another batch changed it first.
-    raise UnavailableError(f"{action} failed, because other batches kept changing it.")
+        Retrying(retry=retry_if_exception_type(raced), stop=stop_after_attempt(_SCHEMA_RACES), reraise=True)(change)
 
 
+def _wait_for(job: Any) -> JobFailure | None:
+    """Waits until the job has ended, and returns its failure, if any."""
+
+    def is_running() -> bool:
+        if job.state != "DONE":
+            job.reload(timeout=call_timeout())
+        return bool(job.state != "DONE")
+
+    Retrying(retry=retry_if_result(bool), wait=wait_exponential(0.1, _LONGEST_POLL_SECONDS))(is_running)
+    if not (error := job.error_result):
+        return None
+    reason = error.get("reason")
+    return JobFailure(
+        error.get("message", ""),
+        quota=reason in _QUOTA_REASONS,
+        invalid=reason == "invalid",
+        too_large=reason == "resourcesExceeded",
+    )
+
+
+@dataclass(frozen=True)
 class BigQueryTable:
-    """The client library is imported on first use, since that takes a large part of a second."""
+    """Every method may raise UnavailableError, after which it may or may not have taken effect.
 
-    def __init__(self, google: Google, location: BigQueryLocation, labels: Mapping[str, str] | None = None) -> None:
-        self._labels = dict(labels or {})
-        self._google = google
-        self._dataset = location.dataset
-        self._id = location.address()
+    One that takes a job id starts its job unless one has that id, and waits for its end. The client library is imported
+    on first use, since that takes a large part of a second.
+    """
+
+    google: Google
+    location: BigQueryLocation
+    owner: Owner
+    state: Bucket
+    # For the jobs, and for the tables and views that are created.
+    labels: Mapping[str, str]
+
+    @property
+    def _id(self) -> str:
+        return self.location.address()
 
     @cached_property
     def _client(self) -> Any:
-        return self._google.bigquery()
+        return self.google.bigquery()
 
     @cached_property
     def _region(self) -> str:
         """A job can be found again only with its location."""
-        return str(self._client.get_dataset(self._dataset, timeout=call_timeout()).location)
+        return str(self._client.get_dataset(self.location.dataset, timeout=call_timeout()).location)
+
+    def beside(self, name: str) -> "BigQueryTable":
+        """Another table of the same feed, in the same dataset."""
+        return replace(self, location=replace(self.location, table=name))
+
+    def check_owner(self, view: str | None = None) -> None:
+        """Raises ForeignTableError if the table, or the view of that name, is someone else's."""
+        _with_retries(f"Reading {self._id}", self._own_table)
+        if view:
+            _with_retries(f"Reading the view {view}", partial(self._own_view, view))
 
     def grow(self, schema: Fields, partition_column: str = LANDED_AT, is_late: Callable[[], bool] = bool) -> None:
-        _despite_rivals(f"Updating the schema of {self._id}", partial(self._grow, schema, partition_column, is_late))
+        """Creates the table, or adds the fields that it lacks, unless `is_late()` after the table has been read."""
+        _with_retries(f"Updating the schema of {self._id}", partial(self._grow, schema, partition_column, is_late))
 
     def keep_view(self, name: str, query: Callable[[Fields], str]) -> None:
-        view_id = f"{self._id.rpartition('.')[0]}.{name}"
-        _despite_rivals(f"Updating the view {view_id}", partial(self._keep_view, view_id, query))
+        """Creates or updates a view beside the table, with the query for the fields that the table has by then."""
+        _with_retries(f"Updating the view {name}", partial(self._keep_view, name, query))
+
+    def find_job(self, job_id: str) -> JobResult | None:
+        """Waits for the job, if there is one, and starts none."""
+        with _calling(f"Reading BigQuery job {job_id}"):
+            try:
+                job = self._client.get_job(job_id, location=self._region, timeout=call_timeout())
+            except NotFound:
+                return None
+            return JobResult(_wait_for(job), new=False)
 
     def load(self, job_id: str, uris: Sequence[str]) -> JobResult:
         from google.cloud.bigquery import LoadJobConfig, ParquetOptions
 
-        config = LoadJobConfig(source_format="PARQUET", write_disposition="WRITE_APPEND", labels=self._labels)
+        config = LoadJobConfig(source_format="PARQUET", write_disposition="WRITE_APPEND", labels=dict(self.labels))
         config.create_disposition = "CREATE_NEVER"
         # The first that holds the file's precision and scale is used, as for the table's column.
         config.decimal_target_types = ["NUMERIC", "BIGNUMERIC"]
@@ -163,14 +176,17 @@ class BigQueryTable:
         from google.cloud.bigquery import ArrayQueryParameter, QueryJobConfig
 
         config = QueryJobConfig(query_parameters=[ArrayQueryParameter("load_ids", "STRING", list(load_ids))])
-        config.labels = self._labels
+        config.labels = dict(self.labels)
         with _calling(f"Deleting replaced rows from {self._id}"):
-            if self._find(self._id) is None:
-                return  # Only files without rows have been loaded.
+            table = self._find(self._id)
+            if table is None or not any(field.name == _LOAD_ID for field in table.schema):
+                return  # Whoever's it is, it has no rows of any load.
+            self._own(table)
             for statement in delete_statements(self._id, partitions):
                 self._client.query(statement, config, location=self._region, timeout=call_timeout()).result()
 
     def layout(self) -> Layout | None:
+        """None when there is no such table."""
         with _calling(f"Reading {self._id}"):
             if (table := self._find(self._id)) is None:
                 return None
@@ -190,81 +206,112 @@ class BigQueryTable:
             # The client has no method for this call.
             path = f"{table.path}/rowAccessPolicies"
             policies = self._client._connection.api_request("GET", path, timeout=call_timeout())
-        fields, has_row_policies = _fields(table), bool(policies.get("rowAccessPolicies"))
-        return Protections(tuple(tagged_columns(fields)), has_row_policies, bool(grants), _is_foreign(fields))
+        return Protections(tuple(tagged_columns(_fields(table))), bool(policies.get("rowAccessPolicies")), bool(grants))
 
     def take_descriptions(self, source: BigQueryLocation) -> None:
+        """Copies the descriptions of that table, and of those of its columns that this one has too."""
         with _calling(f"Describing {self._id}"):
-            table, described = self._find(self._id), self._find(source.address())
+            table, described = self._own_table(), self._find(source.address())
             if table is not None and described is not None:
                 table.schema = with_descriptions(_fields(table), _fields(described))
                 table.description = described.description
                 self._client.update_table(table, ["schema", "description"], timeout=call_timeout())
 
     def copy_over(self, job_id: str, target: BigQueryLocation) -> JobResult:
+        """Replaces the target's rows and columns atomically, or creates it. The caller checks whose it is."""
         from google.cloud.bigquery import CopyJobConfig
 
-        config = CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=self._labels)
+        config = CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=dict(self.labels))
         copy = partial(self._client.copy_table, self._id, target.address(), job_id=job_id, job_config=config)
         return self._run(job_id, copy)
 
     def drop(self, job_id: str) -> JobResult:
+        """Drops the table by a job, so that a repeat cannot drop a later one. The caller checks whose it is."""
         from google.cloud.bigquery import QueryJobConfig
 
-        statement, config = drop_statement(self._id), QueryJobConfig(labels=self._labels)
+        statement, config = drop_statement(self._id), QueryJobConfig(labels=dict(self.labels))
         return self._run(job_id, partial(self._client.query, statement, config, job_id=job_id, job_retry=None))
 
-    def discard(self) -> None:
-        with _calling(f"Deleting {self._id}"):
-            self._client.delete_table(self._id, not_found_ok=True, timeout=call_timeout())
+    def discard(self, view: str | None = None) -> None:
+        """Deletes the view of that name and then the table, each unless it is missing or someone else's."""
+        views: list[Callable[[], Any]] = [partial(self._own_view, view)] if view else []
+        for find in [*views, self._own_table]:
+            with _calling(f"Deleting {self._id}"), suppress(ForeignTableError):
+                if (found := find()) is not None:
+                    self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
 
     def _run(self, job_id: str, start: Callable[..., Any]) -> JobResult:
+        if found := self.find_job(job_id):
+            return found
         with _calling(f"Running BigQuery job {job_id}"):
             call = {"location": self._region, "timeout": call_timeout()}
             try:
+                job, new = start(**call), True
+            except Conflict:
                 job, new = self._client.get_job(job_id, **call), False
-            except NotFound:
-                try:
-                    job, new = start(**call), True
-                except Conflict:
-                    job, new = self._client.get_job(job_id, **call), False
-            pause = 0.1
-            while job.state != "DONE":
-                time.sleep(pause)
-                pause = min(2 * pause, _LONGEST_POLL_SECONDS)
-                job.reload(timeout=call_timeout())
-        if error := job.error_result:
-            reason = error.get("reason")
-            failure = JobFailure(
-                error.get("message", ""),
-                quota=reason in _QUOTA_REASONS,
-                invalid=reason == "invalid",
-                too_large=reason == "resourcesExceeded",
-            )
-            return JobResult(failure, new)
-        return JobResult(None, new)
+            return JobResult(_wait_for(job), new)
 
-    def _find(self, table_id: str) -> Any:
+    def _find(self, address: str) -> Any:
         try:
-            return self._client.get_table(table_id, timeout=call_timeout())
+            return self._client.get_table(address, timeout=call_timeout())
         except NotFound:
             return None
 
-    def _keep_view(self, view_id: str, query: Callable[[Fields], str]) -> None:
+    def _own_table(self) -> Any:
+        """The table, or None if there is none. Raises ForeignTableError if it is someone else's."""
+        table = self._find(self._id)
+        return None if table is None else self._own(table)
+
+    def _own(self, table: Any) -> Any:
+        return self._marked(table, f"The table {self._id}", partial(self._holds_own_loads, table))
+
+    def _own_view(self, name: str) -> Any:
+        view_id = self.beside(name)._id
+        if (view := self._find(view_id)) is None:
+            return None
+        query = view.view_query or ""
+        title = f"The {'view' if query else 'table'} {view_id}"
+        return self._marked(view, title, lambda: query.startswith(VIEW_HEADER) and f"`{self._id}`" in query)
+
+    def _marked(self, table: Any, title: str, made_here: Callable[[], bool]) -> Any:
+        if missing := self.owner.missing_mark(title, table.labels, made_here):
+            table.labels = table.labels | missing
+            return self._client.update_table(table, ["labels"], timeout=call_timeout())
+        return table
+
+    def _holds_own_loads(self, table: Any) -> bool:
+        """Whether the ledger has this feed loading the table's rows into it. An empty one is known by its layout."""
+        fields = [field for field in table.schema if field.name in (_LOAD_ID, _SOURCE_URI)]
+        if table.table_type != "TABLE" or len(fields) < 2:
+            return False
+        if self.location.table != self.owner.feed:
+            return True  # A rebuild's table, whose name has the task's random id.
+        rows = []
+        # Row access policies forbid this call.
+        with suppress(Forbidden):
+            rows = list(self._client.list_rows(table, fields, max_results=_SAMPLED_ROWS, timeout=call_timeout()))
+        if not rows:
+            return bool(table.clustering_fields == [_LOAD_ID])
+        ledger, own = Ledger(self.state, Clock()), table_id(self.owner.feed, "bigquery")
+        # A rebuild's loads enter the ledger only after its swap, so an earlier load of their file counts too.
+        return any(
+            entry.load.table_id == own and (entry.load.id == load_id or entry.state == "loaded")
+            for uri, load_id in {(row[_SOURCE_URI], row[_LOAD_ID]) for row in rows}
+            if uri
+            for entry in ledger.history(uri.split("/", 3)[-1]).entries
+        )
+
+    def _keep_view(self, name: str, query: Callable[[Fields], str]) -> None:
         from google.cloud.bigquery import Table
 
-        # The view is read first: if a rival changes it for fields that this call has not seen, its etag is stale.
-        view = self._find(view_id)
-        if (table := self._find(self._id)) is None:
+        # The view is read first: if another batch changes it for fields that this call has not seen, its etag is stale.
+        view = self._own_view(name)
+        if (table := self._own_table()) is None:
             return
-        if view is not None and view.table_type != "VIEW":
-            raise UnavailableError(f"{view_id} is a table, and the feed's view needs that name. Rename the table.")
-        if view is not None and self._id not in view.view_query:
-            raise UnavailableError(f"{view_id} is someone else's view, and the feed's needs that name. Rename it.")
         wanted = query(_fields(table))
         if view is None:
-            view = Table(view_id)
-            view.view_query = wanted
+            view = Table(self.beside(name)._id)
+            view.view_query, view.labels = wanted, {**self.labels, **self.owner.mark}
             self._client.create_table(view, timeout=call_timeout())
         elif view.view_query != wanted:
             view.view_query = wanted
@@ -273,19 +320,17 @@ class BigQueryTable:
     def _grow(self, schema: Fields, partition_column: str, is_late: Callable[[], bool]) -> None:
         from google.cloud.bigquery import SchemaField, Table, TimePartitioning
 
-        if (table := self._find(self._id)) is None:
+        if (table := self._own_table()) is None:
             table = Table(self._id, [SchemaField.from_api_repr(field) for field in schema])
             table.time_partitioning = TimePartitioning("DAY", partition_column)
             # Replacing a file's rows then reads little more than those rows.
-            table.clustering_fields = ["_load_id"]
-            table.labels = self._labels
+            table.clustering_fields = [_LOAD_ID]
+            table.labels = {**self.labels, **self.owner.mark}
             if not is_late():
                 self._client.create_table(table, timeout=call_timeout())
             return
         existing = _fields(table)
-        if _is_foreign(existing):
-            raise UnavailableError(f"{self._id} is someone else's table: it has no _load_id. Rename it, or the feed.")
         if (merged := merge_fields(existing, schema)) != existing and not is_late():
             table.schema = [SchemaField.from_api_repr(field) for field in merged]
-            # The client sends the table's etag, so a rival's new fields are never overwritten.
+            # The client sends the table's etag, so another batch's new fields are never overwritten.
             self._client.update_table(table, ["schema"], timeout=call_timeout())

@@ -1,11 +1,14 @@
-"""A table's metadata, in the JSON that the catalog answers with."""
+"""One table of an Iceberg REST catalog, and its metadata.
+
+pyiceberg 0.9's own client has no Google sign-in and no timeouts, and its first commit is not valid.
+"""
 
 import json
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 from urllib.parse import quote
 
 from requests import Response
@@ -19,12 +22,14 @@ from etl_loader.destinations.protocol import QuotaError
 Json = dict[str, Any]
 
 # Starts the name of every file that Lakedrop writes. It deletes no other.
-OURS = "lakedrop-"
+_OURS = "lakedrop-"
 _TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table's metadata, in the JSON that the catalog answers with."""
+
     json: Json
     metadata_location: str | None = None
 
@@ -59,9 +64,15 @@ class Table:
         main = self.refs.get("main")
         return next((snapshot for snapshot in self.snapshots if snapshot["snapshot-id"] == main), None)
 
+    @property
+    def metadata_files(self) -> list[str]:
+        """The URIs of the metadata.json files that the catalog has written and still keeps."""
+        earlier = [entry["metadata-file"] for entry in self.json.get("metadata-log") or []]
+        return [*earlier, *filter(None, [self.metadata_location])]
+
     def our_files(self, folder: Literal["data", "metadata"]) -> str:
-        """The prefix of their URIs. It tells tables apart, since a renamed one leaves its folder to the next."""
-        return f"{self.json['location'].rstrip('/')}/{folder}/{OURS}{self.uuid[-12:]}-"
+        """How the URIs of Lakedrop's files start. It has the table's id: a renamed table's folder can be reused."""
+        return f"{self.json['location'].rstrip('/')}/{folder}/{_OURS}{self.uuid[-12:]}-"
 
     def new_file(self, folder: Literal["data", "metadata"], extension: str) -> str:
         return f"{self.our_files(folder)}{uuid.uuid4().hex}.{extension}"
@@ -72,25 +83,13 @@ def stored_size(value: Any) -> int:
     return len(json.dumps(value, separators=(",", ":")))
 
 
-class Catalog(Protocol):
+class RestCatalog:
     """Every method may raise UnavailableError, after which it may or may not have taken effect."""
 
-    def load(self) -> Table | None: ...
-
-    def create(self, definition: Json) -> None:
-        """Creates the table and its namespace, unless they exist."""
-
-    def commit(self, requirements: Sequence[Json], updates: Sequence[Json]) -> bool:
-        """False when a requirement does not hold, because another commit came first."""
-
-    def drop(self) -> None:
-        """Leaves the table's files."""
-
-
-class RestCatalog:
     def __init__(self, google: Google, location: IcebergLocation) -> None:
         self._google = google
         self._location = location
+        self.address = location.address()
         self._tables = f"namespaces/{quote(location.namespace, safe='')}/tables"
         self._table = f"{self._tables}/{quote(location.table, safe='')}"
 
@@ -102,6 +101,7 @@ class RestCatalog:
         return Table(body["metadata"], body.get("metadata-location"))
 
     def create(self, definition: Json) -> None:
+        """Creates the table and its namespace, unless they exist."""
         url, body = f"{self._root}/{self._tables}", definition | {"name": self._location.table}
         if not self._call("GET", url.removesuffix("/tables"), tolerated=404).ok:
             self._call(
@@ -110,11 +110,13 @@ class RestCatalog:
         self._call("POST", url, tolerated=409, json=body)
 
     def commit(self, requirements: Sequence[Json], updates: Sequence[Json]) -> bool:
+        """False when a requirement does not hold, because another commit came first."""
         identifier = {"namespace": [self._location.namespace], "name": self._location.table}
         body = {"identifier": identifier, "requirements": requirements, "updates": updates}
         return self._call("POST", f"{self._root}/{self._table}", tolerated=409, json=body).ok
 
     def drop(self) -> None:
+        """Drops the table, and leaves its files. The caller checks whose it is."""
         self._call("DELETE", f"{self._root}/{self._table}", tolerated=404)
 
     @cached_property

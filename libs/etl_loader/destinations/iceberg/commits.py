@@ -1,6 +1,5 @@
-"""Commits a draft, and drafts again whenever another commit has come first or an answer is lost."""
+"""Turns a draft into one commit: its manifests, its snapshot, and the expiry of old snapshots."""
 
-import random
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -10,20 +9,33 @@ from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from pyiceberg.manifest import DataFile, ManifestContent, ManifestEntry, ManifestEntryStatus, ManifestFile
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from etl_core.clock import Clock
 from etl_core.errors import UnavailableError
+from etl_core.gcp.storage import MissingFileError
 from etl_core.state.bucket import Bucket
-from etl_loader.destinations.iceberg.catalog import Catalog, Json, Table, stored_size
+from etl_core.state.table_folders import table_folder
+from etl_loader.destinations.iceberg.catalog import Json, RestCatalog, Table, stored_size
 from etl_loader.destinations.iceberg.draft import Draft
-from etl_loader.destinations.iceberg.files import Files, MissingFileError
+from etl_loader.destinations.iceberg.files import Files
 from etl_loader.destinations.iceberg.manifests import ManifestReader, write_manifest, write_manifest_list
+from etl_loader.destinations.ownership import Owner
 from etl_loader.destinations.protocol import QuotaError
 
 T = TypeVar("T")
 
-# A table property that changes before unreferenced files are deleted. See changes/cleanup.py.
+# A table property that changes before unreferenced files are deleted. See maintenance.py.
 CLEANUP = "lakedrop.cleanup"
+# Lakedrop sets this when it creates a table, and at no other time. Another engine would otherwise cut the column's
+# bounds to 16 characters, and a load's files could not be known by them.
+_LOAD_ID_METRICS = "write.metadata.metrics.column._load_id"
+_NEW_TABLE_PROPERTIES = {
+    "format-version": "2",
+    _LOAD_ID_METRICS: "full",
+    "write.metadata.delete-after-commit.enabled": "true",
+    "write.metadata.previous-versions-max": "20",
+}
 
 _MOST_CONFLICTS = 30
 _MOST_LOST_ANSWERS = 2
@@ -39,52 +51,88 @@ _SCHEMAS_BYTES = 450_000
 _LOG_ENTRY_BYTES = 70
 
 
+class _ConflictError(QuotaError):
+    """The table may have changed since it was read, so the commit must be drafted again."""
+
+
 @dataclass(frozen=True)
 class Committer:
-    catalog: Catalog
+    """The only way in which a table is created or changed."""
+
+    catalog: RestCatalog
     files: Files
     state: Bucket
     clock: Clock
+    owner: Owner
+
+    def create(self, definition: Json) -> None:
+        """Creates the table, with its owner's mark, unless there is one of that name."""
+        self.catalog.create(definition | {"properties": _NEW_TABLE_PROPERTIES | self.owner.mark})
+
+    def check_owner(self, table: Table) -> dict[str, str]:
+        """Raises ForeignTableError if the table is someone else's. Returns the mark, if the table still lacks it."""
+
+        def made_here() -> bool:
+            # The table's folder is recorded before its first commit.
+            if _LOAD_ID_METRICS not in table.properties:
+                return False
+            return not table.snapshots or table_folder(self.state, self.owner.feed) == table.json["location"]
+
+        return self.owner.missing_mark(f"The Iceberg table {self.catalog.address}", table.properties, made_here)
 
     def commit(self, edit: Callable[[Draft], T], table: Table | None = None) -> T | None:
-        """What `edit` returned for the draft that was committed, or that was empty. None if there is no table.
+        """Commits what `edit` does to a draft, and returns what it returned. None if there is no table.
 
-        `edit` must see from the table whether its work is done: a commit whose answer was lost may have succeeded.
+        After a conflict or a lost answer, `edit` gets a new draft. It must see from the table whether its work is
+        done, since a commit whose answer was lost may have succeeded. `table` saves the first reading.
         """
-        manifests, lost = ManifestReader(self.files.read), 0
+        manifests, lost_answers = ManifestReader(self.files.read), 0
         written: dict[str | None, dict[Hashable, Any]] = {}
-        for attempt in range(_MOST_CONFLICTS):
-            if (table := table or self.catalog.load()) is None:
+
+        def attempt() -> T | None:
+            nonlocal table, lost_answers
+            read, table = table or self.catalog.load(), None
+            if read is None:
                 return None
-            if (version := table.json["format-version"]) != 2:
-                raise UnavailableError(f"The Iceberg table has format version {version}. Lakedrop writes only 2.")
+            mark = self.check_owner(read)
+            if (version := read.json["format-version"]) != 2:
+                raise UnavailableError(f"{self.catalog.address} has Iceberg format version {version}, and not 2.")
             # A cleanup may have deleted the files that were written before it.
-            reusable = written.setdefault(table.properties.get(CLEANUP), {})
-            draft, table = Draft(table, self.files, self.state, manifests, reusable), None
+            reusable = written.setdefault(read.properties.get(CLEANUP), {})
+            draft = Draft(read, self.files, self.state, manifests, reusable)
+            busy = _ConflictError(f"The Iceberg table {self.catalog.address} is busy: other commits keep coming first.")
             try:
                 result = edit(draft)
                 if draft.is_empty:
                     return result
+                draft.properties |= mark
                 updates = self._updates(draft)
             except MissingFileError:
                 # A run that came first has published these parts, and cleared their staging.
-                if (table := self.catalog.load()) and table.refs != draft.table.refs:
-                    continue
+                if (now := self.catalog.load()) and now.refs != read.refs:
+                    raise busy from None
                 raise
             try:
-                if self.catalog.commit(_unchanged(draft.table), updates):
+                if self.catalog.commit(_unchanged(read), updates):
                     return result
             except UnavailableError as error:
-                lost += 1
-                if lost > _MOST_LOST_ANSWERS or isinstance(error, QuotaError):
+                lost_answers += 1
+                if lost_answers > _MOST_LOST_ANSWERS or isinstance(error, QuotaError):
                     raise
-            self.clock.sleep(random.uniform(0, min(0.05 * 2**attempt, 5)))
-        raise QuotaError(f"The Iceberg table is busy: {_MOST_CONFLICTS} times in a row another commit came first.")
+            raise busy
+
+        return Retrying(
+            retry=retry_if_exception_type(_ConflictError),
+            stop=stop_after_attempt(_MOST_CONFLICTS),
+            wait=wait_random_exponential(0.05, 5),
+            sleep=self.clock.sleep,
+            reraise=True,
+        )(attempt)
 
     def _updates(self, draft: Draft) -> list[Json]:
-        """Writes the manifests. Every commit has a snapshot, since the assertion on main notices no other change."""
+        """The catalog's updates. Each commit adds a snapshot, since the assertion on main notices no other change."""
         table, (schema, updates) = draft.table, _schema_updates(draft)
-        snapshot = write_snapshot(draft, schema, self.clock.now())
+        snapshot = _write_snapshot(draft, schema, self.clock.now())
         main = table.json.get("refs", {}).get("main", {}) | {"type": "branch", "snapshot-id": snapshot["snapshot-id"]}
         return [
             *updates,
@@ -92,11 +140,12 @@ class Committer:
             {"action": "add-snapshot", "snapshot": snapshot},
             {"action": "set-snapshot-ref", "ref-name": "main", **main},
             *([{"action": "set-properties", "updates": draft.properties}] if draft.properties else []),
-            *expiry_updates(table, schema, table.properties | draft.properties, snapshot["timestamp-ms"]),
+            *_expiry_updates(table, schema, table.properties | draft.properties, snapshot["timestamp-ms"]),
         ]
 
 
 def _unchanged(table: Table) -> list[Json]:
+    """The requirements under which a commit fails if the table has changed since it was read."""
     return [
         {"type": "assert-table-uuid", "uuid": table.uuid},
         {"type": "assert-ref-snapshot-id", "ref": "main", "snapshot-id": table.refs.get("main")},
@@ -131,7 +180,8 @@ def _spec_updates(draft: Draft) -> list[Json]:
     return updates
 
 
-def write_snapshot(draft: Draft, schema: Json, now: datetime) -> Json:
+def _write_snapshot(draft: Draft, schema: Json, now: datetime) -> Json:
+    """Writes the draft's manifests, and returns the snapshot that names them."""
     table, parent = draft.table, draft.parent
     snapshot = {
         "snapshot-id": uuid.uuid4().int >> 65,
@@ -161,7 +211,7 @@ def write_snapshot(draft: Draft, schema: Json, now: datetime) -> Json:
 
 
 def _to_rewrite(draft: Draft, manifests: list[ManifestFile]) -> dict[str, ManifestFile]:
-    """Those that list a removed file, and those that are due to be merged."""
+    """The manifests that list a removed file, and those that are due to be merged."""
     chosen = []
     if draft.removed:
         chosen = [
@@ -221,8 +271,8 @@ def _summary(draft: Draft, manifests: list[ManifestFile]) -> dict[str, str]:
     return {"operation": operation} | {name: str(count) for name, count in counts.items()}
 
 
-def expiry_updates(table: Table, schema: Json, properties: dict[str, str], now_ms: int) -> list[Json]:
-    """For a commit that adds one snapshot, with this schema. Snapshots that a tag or another branch names all stay."""
+def _expiry_updates(table: Table, schema: Json, properties: dict[str, str], now_ms: int) -> list[Json]:
+    """The updates that take old snapshots and schemas out of metadata.json. Those of a tag or a branch stay."""
     schemas = {one["schema-id"]: stored_size(one) for one in (*table.json["schemas"], schema)}
     pinned = {snapshot_id for name, snapshot_id in table.refs.items() if name != "main"}
     used, room = {schema["schema-id"]}, _BUDGET_BYTES - schemas[schema["schema-id"]] - stored_size(properties)

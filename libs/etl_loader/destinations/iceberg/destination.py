@@ -6,20 +6,24 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cache, partial
 
+from etl_core import objects
 from etl_core.destinations.locations import IcebergLocation, ParquetLocation
+from etl_core.gcp.storage import MissingFileError
 from etl_core.model.loads import Load, Manifest, rebuild_folder
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.maintenance import MaintenanceSchedule
 from etl_core.state.partitions import LANDED_AT, partitions_of
 from etl_core.state.table_folders import record_table_folder
+from etl_loader.destinations.files import delete_prefix
 from etl_loader.destinations.iceberg.catalog import Json, Table
 from etl_loader.destinations.iceberg.commits import Committer
 from etl_loader.destinations.iceberg.draft import Draft
-from etl_loader.destinations.iceberg.edits import Part, add_parts, read_part, remove_loads, table_definition
-from etl_loader.destinations.iceberg.files import MissingFileError, read_footer
+from etl_loader.destinations.iceberg.edits import LOAD_ID, Part, add_parts, read_part, remove_loads, table_definition
+from etl_loader.destinations.iceberg.files import read_footer
 from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
+from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import NotStaged, Refused
 from etl_loader.schema.columns import SOURCE_COLUMNS
@@ -28,13 +32,14 @@ from etl_loader.staging.tasks import PartFormat
 # Table properties: when maintenance is next due, and the small files added since it was last asked for.
 _DUE, _SMALL_FILES = "lakedrop.maintenance-due", "lakedrop.small-files"
 MOST_SMALL_FILES = 200
-
-NotAdded = dict[str, Refused | NotStaged]
+# The table property that names the loads of the last commit that added any.
 _LAST_LOADS = "lakedrop.last-loads"
 # The table property that names the last rebuild to be swapped in.
 _VERSION = "lakedrop.version"
 # Left for the columns that the live table gains meanwhile. A schema of the largest size has fewer.
 _SPARE_IDS = 10_000
+
+NotAdded = dict[str, Refused | NotStaged]
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,13 @@ class IcebergDestination:
     def add(self, manifests: Sequence[Manifest]) -> Mapping[str, Refused | NotStaged]:
         if not manifests:
             return {}
-        catalog, by_id = self.committer.catalog, {manifest.load.id: manifest for manifest in manifests}
+        by_id = {manifest.load.id: manifest for manifest in manifests}
         parts_of = cache(lambda load_id: self._parts(by_id[load_id]))
-        if (table := catalog.load()) is None:
+        if (table := self.committer.catalog.load()) is None:
             ready, not_added = self._sort_out(manifests, parts_of)
             if (first := next((part for parts in ready.values() for part in parts), None)) is None:
                 return not_added
-            catalog.create(table_definition(first))
+            self.committer.create(table_definition(first))
         outcome = self.committer.commit(partial(self._add, by_id, parts_of), table)
         # None only if the table was dropped meanwhile.
         return self.add(manifests) if outcome is None else outcome
@@ -64,23 +69,40 @@ class IcebergDestination:
             remove_loads(draft, loads)
             self._prepare(draft)
 
-        if loads:
-            self.committer.commit(edit)
+        table = self.committer.catalog.load() if loads else None
+        # Whoever's it is, a table without the column has no rows of any load.
+        if table and any(field["name"] == LOAD_ID for field in table.schema["fields"]):
+            self.committer.commit(edit, table)
 
     def rebuilt(self, version: str) -> "RebuiltTable":
         return RebuiltTable.of(self.committer, version)
 
     def swap_refusal(self, version: str, new: Mapping[Load, int] | None = None) -> str | None:
-        table, rebuilt = self.committer.catalog.load(), self.rebuilt(version)
-        if table and not any(field["name"] == "_load_id" for field in table.schema["fields"]):
-            return f"{self.location.address()} is someone else's table: it has no _load_id. Rename it, or the feed."
-        return rebuilt.missing_rows(new or {})
+        try:
+            if table := self.committer.catalog.load():
+                self.committer.check_owner(table)
+        except ForeignTableError as error:
+            return str(error)
+        return self.rebuilt(version).missing_rows(new or {})
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
         self.rebuilt(version).swap_in(new, self._prepare)
 
     def discard(self, version: str) -> None:
         self.rebuilt(version).discard(version)
+
+    def drop(self) -> None:
+        catalog, files, state = self.committer.catalog, self.committer.files, self.committer.state
+        if (table := catalog.load()) is None:
+            return
+        with suppress(ForeignTableError):
+            self.committer.check_owner(table)
+            # Before the table, so that a repeat after a crash can still find them.
+            state.each(files.delete, [*files.under(table.our_files("data")), *files.under(table.our_files("metadata"))])
+            for kind in objects.ICEBERG_ADDED, objects.ICEBERG_UNREFERENCED:
+                delete_prefix(state, kind.prefix(table.uuid))
+            catalog.drop()
+            state.each(files.delete, table.metadata_files)
 
     def maintain(self) -> str:
         report = compact(self.committer)
@@ -119,7 +141,7 @@ class IcebergDestination:
         return NotStaged()
 
     def _prepare(self, draft: Draft) -> None:
-        """Tells the trigger what it needs to know. Before the commit, so that no crash can leave that undone."""
+        """Records the table's folder and its next maintenance. Before the commit, so that no crash can skip that."""
         if draft.is_empty:
             return
         if _DUE not in draft.table.properties:
@@ -146,15 +168,22 @@ def _next_midnight(now: datetime) -> datetime:
 
 @dataclass(frozen=True)
 class AddedLoads:
+    """Which loads a table has ever taken. Snapshots cannot tell, since they expire.
+
+    A table property names the loads of the last commit that added any. Whoever is about to overwrite it first leaves a
+    marker for each in the state bucket. So the table, as it was read, has a load exactly if that is in the property or
+    has a marker. A commit that comes after the reading fails the reader's assertion on main.
+    """
+
     state: Bucket
 
     def missing(self, table: Table, manifests: Sequence[Manifest]) -> list[Manifest]:
         unnamed = [manifest for manifest in manifests if manifest.load.id not in _last_loads(table)]
-        marks = self.state.each(lambda manifest: self.state.read(_mark(table, manifest.load.id)), unnamed)
-        return [manifest for manifest, mark in zip(unnamed, marks, strict=True) if mark is None]
+        markers = self.state.each(lambda manifest: self.state.read(_marker(table, manifest.load.id)), unnamed)
+        return [manifest for manifest, marker in zip(unnamed, markers, strict=True) if marker is None]
 
     def record(self, draft: Draft, load_ids: Sequence[str]) -> None:
-        self.state.each(lambda load_id: self.state.write(_mark(draft.table, load_id), ""), _last_loads(draft.table))
+        self.state.each(lambda load_id: self.state.write(_marker(draft.table, load_id), ""), _last_loads(draft.table))
         draft.properties[_LAST_LOADS] = " ".join(load_ids)
 
 
@@ -162,8 +191,8 @@ def _last_loads(table: Table) -> list[str]:
     return table.properties.get(_LAST_LOADS, "").split()
 
 
-def _mark(table: Table, load_id: str) -> str:
-    return f"iceberg/{table.uuid}/added/{load_id}"
+def _marker(table: Table, load_id: str) -> str:
+    return objects.ICEBERG_ADDED.name(table.uuid, load_id)
 
 
 @dataclass(frozen=True)
@@ -176,6 +205,12 @@ class Numbering:
 
 @dataclass(frozen=True)
 class RebuiltTable(ParquetDestination):
+    """A rebuild's table, and the one commit that swaps it in.
+
+    BigLake cannot rename a table. So this one is plain Parquet in the state bucket, with the field ids that its columns
+    will have in the live table, and the swap copies its files there.
+    """
+
     live: Committer
     version: str
 
@@ -189,8 +224,8 @@ class RebuiltTable(ParquetDestination):
         return part_format(field_ids(list(numbering.fields), numbering.last))
 
     def swap_in(self, loads: Sequence[Load], finish: Callable[[Draft], None]) -> None:
-        """`finish` gets the draft last."""
-        done, parts = f"iceberg/swapped/{self.version}", cache(partial(self._parts, loads))
+        """Replaces the live table's rows with those of `loads`, once. `finish` is the last to edit the draft."""
+        done, parts = objects.ICEBERG_SWAPPED.name(self.version), cache(partial(self._parts, loads))
 
         def edit(draft: Draft) -> None:
             if draft.table.properties.get(_VERSION) != self.version and not self.state.read(done):
@@ -201,7 +236,7 @@ class RebuiltTable(ParquetDestination):
         if self.state.read(done):
             return
         if loads and self.live.catalog.load() is None:
-            self.live.catalog.create(table_definition(parts()[0]))
+            self.live.create(table_definition(parts()[0]))
         self.live.commit(edit)
         # For a run that stalls until after the next rebuild, or that finds no table to leave the property in.
         self.state.write(done, "")
@@ -214,8 +249,8 @@ class RebuiltTable(ParquetDestination):
         draft.default_spec_id = draft.day_spec(parts[0].partition_column if parts else LANDED_AT)
 
     def _numbering(self) -> Numbering:
-        """Fixed by the first to ask, so that all parts agree."""
-        name = f"{rebuild_folder(self.version)}field-ids.json"
+        """The rebuild's field ids. The first run to ask stores them, so that all parts agree."""
+        name = objects.REBUILD_FILE.name(self.version, "field-ids.json")
         while (stored := self.state.read(name)) is None:
             table = self.live.catalog.load()
             fields, last = (table.schema["fields"], table.json["last-column-id"]) if table else ([], 0)

@@ -64,7 +64,7 @@ class Draft:
         return next((field["id"] for field in self.fields if field["name"] == name), None)
 
     def start_over(self, fields: list[Json], former_fields: list[Json], last_field_id: int) -> None:
-        """Begins with no rows, as REPLACE TABLE does. A field that is added has the id of its like among the former."""
+        """Empties the table, as REPLACE TABLE does. A field that comes back with its former type keeps its id."""
         self.parent, self.fields, self._former_fields = None, fields, former_fields
         self.last_field_id = max(self.last_field_id, last_field_id)
 
@@ -91,7 +91,7 @@ class Draft:
         self.removed[file.file_path] = file
 
     def once(self, key: Hashable, write: Callable[[], T]) -> T:
-        """Writes a data file, unless an earlier attempt at this commit has and its file is sure to be there still."""
+        """The result of `write`, or that of an earlier attempt at this commit if no cleanup has run since."""
         if key not in self._written:
             self._written[key] = write()
         result: T = self._written[key]

@@ -1,4 +1,4 @@
-"""Staged parts as data files of a table."""
+"""Changes to a draft's rows: adding staged parts, and removing loads."""
 
 import struct
 from collections.abc import Sequence
@@ -31,19 +31,14 @@ from etl_loader.staging.tasks import FieldIds
 
 LOAD_ID = "_load_id"
 _EPOCH = date(1970, 1, 1)
-_PROPERTIES = {
-    "format-version": "2",
-    # Another engine would cut the bounds to 16 characters, and a load's files could not be known by them.
-    f"write.metadata.metrics.column.{LOAD_ID}": "full",
-    "write.metadata.delete-after-commit.enabled": "true",
-    "write.metadata.previous-versions-max": "20",
-}
 # The column of a position delete that names its data file.
 _FILE_PATH_ID = 2147483546
 
 
 @dataclass(frozen=True)
 class Part:
+    """A staged Parquet file, all of whose rows fall on one day."""
+
     file: ParquetFile
     partition_column: str
     # None for rows that have no value in the column.
@@ -59,17 +54,17 @@ def read_part(files: Files, bucket: str, manifest: Manifest, number: int) -> Par
 
 
 def table_definition(first: Part) -> Json:
+    """The schema and partitioning of a new table, from its first part."""
     fields = as_fields(with_field_ids(first.file.schema, FieldIds()))
     (column,) = (field for field in fields if field["name"] == first.partition_column)
     return {
         "schema": {"type": "struct", "schema-id": 0, "fields": fields},
         "partition-spec": {"spec-id": 0, "fields": [day_field(column)]},
-        "properties": _PROPERTIES,
     }
 
 
 def add_parts(draft: Draft, parts: Sequence[Part]) -> None:
-    """The table grows in the same commit, so a load that is never added leaves no column behind."""
+    """Adds the parts and their new columns in one commit, so a load that is never added leaves no column behind."""
     schemas = dict.fromkeys(part.file.schema for part in parts)
     numbered = {schema: draft.grow(schema) for schema in schemas}
     specs = {name: draft.day_spec(name) for name in {part.partition_column for part in parts}}
@@ -95,6 +90,7 @@ def _put_in_place(draft: Draft, staged: ParquetFile, schema: pa.Schema) -> Parqu
 
 
 def remove_loads(draft: Draft, loads: Sequence[Load]) -> None:
+    """Removes the loads' own files whole, and rewrites without their rows the files that they share with others."""
     if not loads:
         return
     data, deletes = data_and_deletes(draft)
@@ -109,14 +105,14 @@ def remove_loads(draft: Draft, loads: Sequence[Load]) -> None:
 
 
 def _only_load(file: DataFile, column_id: int | None) -> str | None:
-    """The load that all of the file's rows belong to. Bounds pass over another engine's rows, which have no id."""
+    """The load that all the file's rows belong to, if any. Another engine's rows have a null id, and no bounds."""
     first, last = _bounds(file, column_id)
     has_no_nulls = column_id is not None and (file.null_value_counts or {}).get(column_id) == 0
     return first.decode() if first and first == last and has_no_nulls else None
 
 
 def _may_hold(file: DataFile, landed_at_id: int | None, landed: dict[str, int]) -> frozenset[str]:
-    """The ids in a compacted file span nearly all ids, but its landing times span little."""
+    """The loads that landed within the file's bounds. A merged file's bounds of `_load_id` would rule none out."""
     lower, upper = _bounds(file, landed_at_id)
     if not lower or not upper:
         return frozenset(landed)
@@ -159,7 +155,7 @@ def _holds(draft: Draft, file: DataFile, load_ids: frozenset[str]) -> bool:
 
 
 def _without(draft: Draft, file: DataFile, load_ids: frozenset[str]) -> DataFile | None:
-    """The copy keeps the file's own schema, so no value is converted."""
+    """A copy without these loads' rows, or None if none is left. It keeps the schema, so no value is converted."""
     schema = read_footer(draft.files, file.file_path).schema
     rows = (batch.filter(pc.invert(_of_loads(batch, load_ids))) for batch in read_rows(draft.files, file.file_path))
     rest = write_rows(draft.files, draft.table.new_file("data", "parquet"), schema, rows)
@@ -180,11 +176,12 @@ def partition_of(entry: ManifestEntry) -> tuple[object, ...]:
 
 
 def can_rewrite(data: ManifestEntry, deletes: Sequence[ManifestEntry]) -> bool:
+    """Lakedrop does not read other engines' delete files, so it may not rewrite a file that one applies to."""
     return data.data_file.file_format == "PARQUET" and not any(_may_apply(delete, data) for delete in deletes)
 
 
 def _may_apply(delete: ManifestEntry, data: ManifestEntry) -> bool:
-    """The rules of the Iceberg specification's "Scan Planning"."""
+    """Whether the delete file may apply to the data file, by the Iceberg specification's "Scan Planning"."""
     file, later_by = delete.data_file, (delete.sequence_number or 0) - (data.sequence_number or 0)
     same_partition = partition_of(delete) == partition_of(data)
     if file.content == DataFileContent.EQUALITY_DELETES:

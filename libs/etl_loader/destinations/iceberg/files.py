@@ -1,27 +1,24 @@
-"""The files of a table, and the staged parts that become them, by URI."""
+"""A table's files, by URI: reading and writing Parquet, and describing it for a manifest."""
 
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from google.api_core.exceptions import NotFound, PreconditionFailed
 from pyiceberg.manifest import DataFile, DataFileContent
 
 from etl_core.errors import UnavailableError
-from etl_core.gcp.clients import unavailable_on_error
+from etl_core.gcp.storage import GcsBucket, MissingFileError
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.field_ids import field_id
 from etl_loader.staging.writers import parquet_writer
 
-_TIMEOUT_SECONDS = 120
-_CHUNK_BYTES = 16 * 2**20
 _IN_MEMORY_BYTES = 32 * 2**20
 _ROWS_AT_A_TIME = 16_384
 # Iceberg's own default. Bounds let readers skip files, but every commit reads and writes them.
@@ -32,81 +29,39 @@ _PACKING = {"BOOLEAN": "<?", "INT32": "<i", "INT64": "<q", "DOUBLE": "<d"}
 _SOURCE_NAMES = {column.name for column in SOURCE_COLUMNS}
 
 
-class MissingFileError(UnavailableError):
-    """There is no such object."""
+@dataclass(frozen=True)
+class Files:
+    """The objects of any bucket, by their `gs://` URIs. No name is written twice, so a file never changes."""
 
-
-class Files(Protocol):
-    """Every method may raise UnavailableError. No name is written twice, so a file never changes."""
-
-    def read(self, uri: str) -> bytes: ...
-
-    def open(self, uri: str) -> AbstractContextManager[IO[bytes]]:
-        """For reading parts of a file that may be large."""
-
-    def write(self, uri: str, content: IO[bytes], size: int) -> None: ...
-
-    def copy(self, source: str, target: str) -> None: ...
-
-    def under(self, prefix: str) -> list[str]: ...
-
-    def delete(self, uri: str) -> None:
-        """Does nothing when the file is gone already."""
-
-
-class GcsFiles:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    bucket: Callable[[str], GcsBucket]
 
     def read(self, uri: str) -> bytes:
-        with _reading(uri):
-            content: bytes = self._blob(uri).download_as_bytes(checksum="crc32c", timeout=_TIMEOUT_SECONDS)
-        return content
+        return GcsBucket.download(*self._locate(uri))
 
-    @contextmanager
-    def open(self, uri: str) -> Iterator[IO[bytes]]:
-        with _reading(uri), self._blob(uri).open("rb", chunk_size=_CHUNK_BYTES, timeout=_TIMEOUT_SECONDS) as file:
-            yield file
+    def open(self, uri: str) -> AbstractContextManager[IO[bytes]]:
+        return GcsBucket.open(*self._locate(uri))
 
     def write(self, uri: str, content: IO[bytes], size: int) -> None:
-        blob = self._blob(uri)
-        blob.chunk_size = _CHUNK_BYTES
-        # A failed precondition means that an earlier try of this call won.
-        with unavailable_on_error(f"Writing {uri}"), suppress(PreconditionFailed):
-            blob.upload_from_file(
-                content, rewind=True, size=size, if_generation_match=0, checksum="crc32c", timeout=_TIMEOUT_SECONDS
-            )
+        content.seek(0)
+        GcsBucket.upload(*self._locate(uri), content, size)
 
     def copy(self, source: str, target: str) -> None:
-        original, copy, token = self._blob(source), self._blob(target), None
-        with _reading(source, f"Copying {source} to {target}"), suppress(PreconditionFailed):
-            while token := copy.rewrite(original, token, if_generation_match=0, timeout=_TIMEOUT_SECONDS)[0]:
-                pass
+        bucket, name = self._locate(source)
+        if not bucket.copy(name, None, *self._locate(target)):
+            raise MissingFileError(f"Copying {source} to {target} failed: there is no such object.")
 
     def under(self, prefix: str) -> list[str]:
-        start = self._blob(prefix)
-        with unavailable_on_error(f"Listing {prefix}"):
-            found = self._client.list_blobs(start.bucket, prefix=start.name, fields="items(name),nextPageToken")
-            return [f"gs://{start.bucket.name}/{blob.name}" for blob in found]
+        bucket, start = self._locate(prefix)
+        return [f"gs://{bucket.name}/{name}" for name in bucket.names(start)]
 
     def delete(self, uri: str) -> None:
-        with unavailable_on_error(f"Deleting {uri}"), suppress(NotFound):
-            self._blob(uri).delete(timeout=_TIMEOUT_SECONDS)
+        GcsBucket.delete(*self._locate(uri))
 
-    def _blob(self, uri: str) -> Any:
+    def _locate(self, uri: str) -> tuple[GcsBucket, str]:
         if not uri.startswith("gs://"):
             raise UnavailableError(f"{uri} is not in Cloud Storage. Set iceberg_warehouse to a warehouse that is.")
         bucket, _, name = uri.removeprefix("gs://").partition("/")
-        return self._client.bucket(bucket).blob(name)
-
-
-@contextmanager
-def _reading(uri: str, action: str | None = None) -> Iterator[None]:
-    with unavailable_on_error(action or f"Reading {uri}"):
-        try:
-            yield
-        except NotFound as error:
-            raise MissingFileError(f"{action or f'Reading {uri}'} failed: {error}") from error
+        return self.bucket(bucket), name
 
 
 @dataclass(frozen=True)
@@ -131,7 +86,7 @@ def read_rows(files: Files, uri: str, columns: list[str] | None = None) -> Itera
 
 
 def write_rows(files: Files, uri: str, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> ParquetFile | None:
-    """Writes them with the field ids of `schema`, or nothing if there is no row."""
+    """Writes the rows with the field ids of `schema`, or nothing if there is no row."""
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
         with parquet_writer(spool, schema) as writer:
             for group in _row_groups(batches):
@@ -144,6 +99,7 @@ def write_rows(files: Files, uri: str, schema: pa.Schema, batches: Iterable[pa.R
 
 
 def as_data_file(file: ParquetFile, spec_id: int, partition: Any) -> DataFile:
+    """The file as a manifest lists it, with the null counts and bounds from its footer."""
     footer, nulls, lower, upper = file.footer, {}, {}, {}
     places = {footer.schema.column(index).path: index for index in range(footer.num_columns)}
     flat = [field for field in file.schema if not pa.types.is_nested(field.type)]

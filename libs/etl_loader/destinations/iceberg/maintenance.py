@@ -1,4 +1,4 @@
-"""Merges the small files of each partition."""
+"""A table's maintenance: merging small files, and deleting the files that no snapshot names."""
 
 import uuid
 from collections import defaultdict
@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyiceberg.manifest import DataFile
 
+from etl_core.objects import ICEBERG_UNREFERENCED
 from etl_core.state.bucket import Stored
 from etl_core.state.documents import decode, encode
 from etl_loader.destinations.iceberg.catalog import Json
@@ -29,7 +30,7 @@ GRACE = timedelta(hours=12)
 
 
 def compact(committer: Committer) -> str:
-    """One commit for each merge, so that a long compaction keeps what it has done. Returns a report."""
+    """Merges each partition's small files, and returns a report. Each merge is a commit, so a crash loses little."""
     groups, held_back = committer.commit(_plan) or ([], 0)
     merges = [committer.commit(partial(_merge, group)) or (0, 0) for group in groups]
     before, after = sum(inputs for inputs, _ in merges), sum(outputs for _, outputs in merges)
@@ -40,6 +41,7 @@ def compact(committer: Committer) -> str:
 
 
 def _plan(draft: Draft) -> tuple[list[list[DataFile]], int]:
+    """The groups of files to merge, and how many small files cannot be rewritten."""
     data, deletes = data_and_deletes(draft)
     small = [entry for entry in data if entry.data_file.file_size_in_bytes < SMALL_FILE_BYTES]
     free = [entry for entry in small if can_rewrite(entry, deletes)]
@@ -79,7 +81,7 @@ def _merge(planned: Sequence[DataFile], draft: Draft) -> tuple[int, int]:
 
 
 def _write_merged(draft: Draft, files: Sequence[DataFile]) -> list[tuple[list[DataFile], DataFile | None]]:
-    """Only files with the same columns are merged, so no value is converted."""
+    """Writes one file for each set with the same columns, so no value is converted. Returns inputs and outputs."""
     contents = dict(zip(files, draft.each(draft.files.read, [file.file_path for file in files]), strict=True))
 
     def opened(file: DataFile) -> pq.ParquetFile:
@@ -111,13 +113,19 @@ class Cleaned:
 
 
 def clean_up(committer: Committer) -> Cleaned:
+    """Deletes Lakedrop's own files once no snapshot has named them for a while.
+
+    One cleanup notes the unreferenced files, and a later one deletes those that still are. Before deleting, it commits
+    a new value of the CLEANUP property. A stalled writer's commit then fails its assertion on main, and it writes its
+    files again, so no commit can name a deleted file, however late it comes.
+    """
     if (table := committer.catalog.load()) is None:
         return Cleaned()
     # Iceberg's way to say that other tables or branches share the files, as they do in Nessie.
     if table.properties.get("gc.enabled", "true").lower() != "true":
         return Cleaned("Deleted no files, because the table's gc.enabled is false.")
-    state, files, folder = committer.state, committer.files, f"iceberg/{table.uuid}/unreferenced/"
-    notes = list(state.documents(folder))
+    state, files = committer.state, committer.files
+    notes = list(state.documents(ICEBERG_UNREFERENCED.prefix(table.uuid)))
     ripe = [note for note in notes if committer.clock.now() - note.written_at >= GRACE]
     ours = {*files.under(table.our_files("data")), *files.under(table.our_files("metadata"))}
 
@@ -126,7 +134,7 @@ def clean_up(committer: Committer) -> Cleaned:
     doomed = (_uris(ripe) & ours) - referenced
     state.each(files.delete, sorted(doomed))
     if found := ours - referenced - _uris(notes):
-        state.write(f"{folder}{uuid.uuid4().hex}.json", encode(Unreferenced(tuple(sorted(found)))))
+        state.write(ICEBERG_UNREFERENCED.name(table.uuid, uuid.uuid4().hex), encode(Unreferenced(tuple(sorted(found)))))
     state.each(state.delete, [note.name for note in ripe])
     report = f"Deleted {len(doomed):,} files that no snapshot names." if doomed else ""
     # Each cleanup leaves a manifest list of its own behind, which holds no values and is not worth another.
@@ -134,7 +142,7 @@ def clean_up(committer: Committer) -> Cleaned:
 
 
 def _fence(draft: Draft) -> tuple[set[str], set[str]]:
-    """The files that any snapshot names, and those that the current one does."""
+    """Changes CLEANUP. Returns the files that any snapshot names, and those that the current one does."""
     draft.properties[CLEANUP], draft.keeps_rows = uuid.uuid4().hex, True
 
     def named_by(snapshots: list[Json]) -> set[str]:

@@ -15,7 +15,7 @@ from etl_loader.destinations.iceberg.files import Files
 
 
 class ManifestReader:
-    """Remembers the entries that it has read, since a file never changes."""
+    """Reads manifests, and remembers the entries that it has read, since a file never changes."""
 
     def __init__(self, read: Callable[[str], bytes]) -> None:
         self._read = read
@@ -25,7 +25,7 @@ class ManifestReader:
         return list(avro.read_manifest_list(self.new_input(snapshot["manifest-list"]))) if snapshot else []
 
     def entries(self, manifest: ManifestFile) -> list[ManifestEntry]:
-        """Those of the files that are in the table."""
+        """The manifest's entries, without those of deleted files."""
         if manifest.manifest_path not in self._entries:
             self._entries[manifest.manifest_path] = manifest.fetch_manifest_entry(cast(FileIO, self))
         return self._entries[manifest.manifest_path]

@@ -59,7 +59,7 @@ def _check_columns(columns: Columns) -> None:
 
 
 def too_wide(schema: pa.Schema) -> str | None:
-    """The reason, if so. It depends on no table, so every run gives the same."""
+    """Why the schema is too large for a table, if it is. It depends on no table, so every run gives the same."""
     size = stored_size(as_fields(with_field_ids(schema, FieldIds())))
     if size <= LARGEST_SCHEMA_BYTES:
         return None

@@ -131,7 +131,12 @@ class Jobs:
         return answer | _page(request, self._results[job["id"]])
 
     def _list_rows(self, request: Request, *names: str) -> Json:
-        return _page(request, table_rows(self._tables.get(".".join(names)), self._folder))
+        result = table_rows(self._tables.get(".".join(names)), self._folder)
+        if selected := request.query.get("selectedFields"):
+            places = [place for place, field in enumerate(result.fields) if field["name"] in selected.split(",")]
+            rows = [{"f": [row["f"][place] for place in places]} for row in result.rows]
+            result = Rows([result.fields[place] for place in places], rows)
+        return _page(request, result)
 
 
 def _page(request: Request, result: Rows) -> Json:
