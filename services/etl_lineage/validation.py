@@ -10,8 +10,6 @@ from etl_lineage.errors import InvalidError
 
 # Google Data Lineage has the same limit.
 MAX_NAME_LENGTH = 4000
-KEY_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}"
-KEY_RULE = "must be 1 to 128 letters, digits, dots, hyphens or underscores, starting with a letter or digit"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LEAP_SECOND = re.compile(r"(?<=:\d\d):60")
@@ -28,8 +26,10 @@ def _storable(text: str) -> str:
 
 
 def _key(text: str) -> str:
-    if not re.fullmatch(KEY_PATTERN, text):
-        raise ValueError(KEY_RULE)
+    if not re.fullmatch("[A-Za-z0-9][A-Za-z0-9_.-]{0,127}", text):
+        raise ValueError(
+            "must be 1 to 128 letters, digits, dots, hyphens or underscores, starting with a letter or digit"
+        )
     return text
 
 
@@ -56,12 +56,13 @@ Time = Annotated[datetime, PlainValidator(_time)]
 
 
 class Request(BaseModel):
-    """Refuses unknown fields, so that a misspelt option is not silently ignored."""
+    """A request's fields. Unknown ones are refused, so that a misspelt option is not silently ignored."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def checked(model: type[M], value: object, where: str = "") -> M:
+    """The value as the model, or else InvalidError. `where` is put before each field's path in the message."""
     try:
         return model.model_validate(value)
     except ValidationError as error:

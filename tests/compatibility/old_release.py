@@ -1,4 +1,4 @@
-"""Runs release dea7f54, taken from git, with this environment's Python and libraries."""
+"""Runs an earlier release, taken from git, with this environment's Python and libraries."""
 
 import io
 import os
@@ -7,7 +7,7 @@ import sys
 import tarfile
 from pathlib import Path
 
-COMMIT = "dea7f54"
+COMMITS = {"0.1.0": "dea7f54", "0.2.0": "867bafb"}
 _ROOT = Path(__file__).parents[2]
 _PACKAGE_FOLDERS = ("libs", "services", "spark_jobs", "tools", ".")
 # Later releases have no module of this name, so this cannot run today's code by mistake.
@@ -19,12 +19,13 @@ class MissingCommitError(Exception):
 
 
 class OldRelease:
-    def __init__(self, folder):
+    def __init__(self, folder, version="0.1.0"):
         """Unpacks the release's source into `folder`."""
+        commit = COMMITS[version]
         try:
-            archive = subprocess.run(["git", "archive", COMMIT], cwd=_ROOT, capture_output=True, check=True).stdout
+            archive = subprocess.run(["git", "archive", commit], cwd=_ROOT, capture_output=True, check=True).stdout
         except (OSError, subprocess.CalledProcessError) as error:
-            raise MissingCommitError(f"git has no commit {COMMIT} here; fetch the whole history") from error
+            raise MissingCommitError(f"git has no commit {commit} here; fetch the whole history") from error
         with tarfile.open(fileobj=io.BytesIO(archive)) as source:
             source.extractall(folder, filter="data")
         paths = os.pathsep.join(str(folder / name) for name in _PACKAGE_FOLDERS)

@@ -6,19 +6,17 @@ No error quotes a response's body, which can hold secrets.
 import base64
 import json
 import re
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
-from requests import ConnectionError as LostConnectionError
-from requests import RequestException, Session, Timeout
-from requests.exceptions import ChunkedEncodingError, SSLError
+from requests import RequestException, Session
+from requests.exceptions import SSLError
 
 from etl_core.gcp.clients import unavailable_on_error
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.config import Project
-from etl_lineage.catalogs.retries import PASSING_STATUSES, call_seconds, pauses, wait
+from etl_lineage.catalogs.retries import Answer, call_seconds, retried_request
 from etl_lineage.errors import CatalogError
 from etl_lineage.security.secrets import REFERENCE
 from etl_lineage.validation import Label, Name, Request
@@ -37,6 +35,10 @@ _REFUSED_HEADER = re.compile(
     r"authorization|cookie|token|secret|password|key|delegation|metadata|^(host|connection|content-.*|transfer-.*)$",
     re.IGNORECASE,
 )
+_MAX_ANSWER_BYTES = 64 * 2**20
+_MAX_REDIRECTS = 5
+# The service's own Google token opens far more than a catalog, so no other host is ever sent it.
+_BIGLAKE_HOST = "biglake.googleapis.com"
 
 
 def check_url(url: str) -> str:
@@ -88,24 +90,12 @@ class Auth(Request):
         return self
 
 
-_MAX_ANSWER_BYTES = 64 * 2**20
-_MAX_REDIRECTS = 5
-# The service's own Google token opens far more than a catalog, so no other host is ever sent it.
-_BIGLAKE_HOST = "biglake.googleapis.com"
-
-
 class GoneError(CatalogError):
     """The catalog has no such namespace or table, perhaps because it was dropped a moment ago."""
 
 
 class DeniedError(CatalogError):
     """The catalog knows the caller, and does not let it read this."""
-
-
-class _Answer(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
 
 
 class CatalogHttp:
@@ -180,30 +170,20 @@ class CatalogHttp:
             raise CatalogError("The catalog's token has characters that a header cannot carry.")
         return f"Bearer {token}"
 
-    def _send(self, method: str, url: str, **request: Any) -> _Answer:
-        waits = pauses()
-        while True:
-            pause = next(waits, None)
-            try:
-                answer = self._send_once(method, url, **request)
-            except SSLError:
-                raise CatalogError(
-                    f"TLS to {url} failed, or its certificate could not be verified. "
-                    "To trust a private authority, set REQUESTS_CA_BUNDLE for the service."
-                ) from None
-            except (RequestException, OSError, ValueError) as error:
-                may_pass = isinstance(error, LostConnectionError | Timeout | ChunkedEncodingError)
-                if not (may_pass and pause and wait(pause, "")):
-                    # Says so if it was the sync's time that ran out.
-                    call_seconds()
-                    raise CatalogError(f"{url} could not be reached ({type(error).__name__}).") from None
-            else:
-                if not (
-                    answer.status in PASSING_STATUSES and pause and wait(pause, answer.headers.get("Retry-After", ""))
-                ):
-                    return answer
+    def _send(self, method: str, url: str, **request: Any) -> Answer:
+        try:
+            return retried_request(lambda: self._send_once(method, url, **request))
+        except SSLError:
+            raise CatalogError(
+                f"TLS to {url} failed, or its certificate could not be verified. "
+                "To trust a private authority, set REQUESTS_CA_BUNDLE for the service."
+            ) from None
+        except (RequestException, OSError, ValueError) as error:
+            # Raises its own error if it was the sync's time that ran out.
+            call_seconds()
+            raise CatalogError(f"{url} could not be reached ({type(error).__name__}).") from None
 
-    def _send_once(self, method: str, url: str, **request: Any) -> _Answer:
+    def _send_once(self, method: str, url: str, **request: Any) -> Answer:
         options: dict[str, Any] = {"stream": True, "allow_redirects": False, "timeout": call_seconds()}
         with self._session.request(method, url, **options, **request) as response:
             body = bytearray()
@@ -212,4 +192,4 @@ class CatalogHttp:
                 body += chunk
                 if len(body) > _MAX_ANSWER_BYTES:
                     raise CatalogError(f"{url} answered with more than {_MAX_ANSWER_BYTES // 2**20} MiB.")
-            return _Answer(response.status_code, response.headers, bytes(body))
+            return Answer(response.status_code, response.headers, bytes(body))

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, func, make_url, update
+from sqlalchemy import URL, Connection, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from etl_core.errors import FormatError, SettingsError, UnavailableError
-from etl_lineage.db.tables import ORDER_LENGTH, additions_version, events, links
 
 # Any number will do, as long as every instance uses the same one.
 _MIGRATION_LOCK = 0x6C616B65
@@ -19,7 +18,7 @@ _migrating = threading.Lock()
 
 
 class Database:
-    """Opening one brings its tables up to date."""
+    """A pool of connections. Opening it runs the migrations that the database lacks."""
 
     def __init__(self, url: str) -> None:
         address = _address(url)
@@ -36,12 +35,12 @@ class Database:
             raise UnavailableError(f"Cannot open the database {address.set(query={})}: {reason}") from None
 
     def reading(self) -> Connection:
-        """For reads that stand alone, and so need no BEGIN and ROLLBACK."""
+        """A connection with no transaction, for single reads."""
         return self._engine.connect().execution_options(isolation_level="AUTOCOMMIT")
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """For several reads that must agree with each other while events arrive."""
+        """A connection whose reads all see the same state, even while events arrive."""
         with self._engine.connect() as connection:
             is_sqlite = connection.dialect.name == "sqlite"
             connection.exec_driver_sql("BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
@@ -55,6 +54,8 @@ class Database:
         self._engine.dispose()
 
     def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
         from alembic.util import CommandError
 
         with _migrating, self.writing() as connection:
@@ -65,38 +66,12 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", "etl_lineage.db:migrations")
             try:
-                _upgrade(connection, "versions", "alembic_version")
+                command.upgrade(config, "head")
             except CommandError as error:
                 raise FormatError(f"The database is from a newer release ({error}). Upgrade Lakedrop.") from None
-            # Those of a newer release are unknown, and harmless.
-            with suppress(CommandError):
-                _upgrade(connection, "additions", additions_version.name)
-            _adopt_older_rows(connection)
-
-
-def _upgrade(connection: Connection, series: str, version_table: str) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection, "version_table": version_table})
-    config.set_main_option("script_location", "etl_lineage.db:migrations")
-    config.set_main_option("path_separator", "newline")
-    config.set_main_option("version_locations", f"etl_lineage.db:migrations/{series}")
-    command.upgrade(config, "head")
-
-
-def _adopt_older_rows(connection: Connection) -> None:
-    """Puts the events that release dea7f54 stored in the backlog. What it derived from them stays in use meanwhile.
-
-    This is no revision, because that release can write more of them after a rollback.
-    """
-    older = update(events).where(events.c.step_id.is_(None), events.c.applied)
-    if connection.execute(older.values(applied=False)).rowcount:
-        orders = {
-            f"{end}_order": func.substr(links.c[end]["uri"].as_string(), 1, ORDER_LENGTH) for end in ("input", "output")
-        }
-        connection.execute(update(links).where(links.c.input_order == "").values(orders))
 
 
 def _address(url: str) -> URL:

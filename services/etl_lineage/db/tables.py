@@ -1,7 +1,7 @@
 """The database's tables. The Alembic revision is their format version.
 
-Tokens, connectors, providers and events are the record. Catalog rows are a copy of someone else's. All other tables
-are derived from those, provider by provider, and can be derived again.
+Tokens, connectors, providers and events are the source of truth. The catalog tables are copied from users' catalogs.
+All other tables are derived from those, provider by provider, and can be derived again.
 
 Names can be longer than an index entry, so rows are found by digests: every `id` and `*_key` of 32 characters.
 """
@@ -19,7 +19,6 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
-    String,
     Table,
     Text,
     TypeDecorator,
@@ -48,8 +47,6 @@ def _required(name: str, kind: Any = Text) -> Column[Any]:
 ORDER_LENGTH = 500
 
 metadata = MetaData()
-
-additions_version = Table("alembic_additions", metadata, Column("version_num", String(32), primary_key=True))
 
 tokens = Table(
     "tokens",
@@ -130,7 +127,7 @@ events = Table(
     _required("received_at", UtcDateTime),
     _required("applied", Boolean),
     _required("body", LargeBinary),
-    # Empty for a dataset event. Null until this release has applied the event.
+    # Empty for a dataset event. Null while an event that 0.1.0 stored waits in the backlog.
     Column("step_id", Text),
     Index("events_by_provider", "provider_id", "applied"),
     Index("events_by_step", "step_id"),
@@ -142,6 +139,7 @@ datasets = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _required("provider_id"),
+    # The unbound connector id that its events came with, which quarantines it. Usually empty.
     _required("stray_hint"),
     _required("namespace"),
     _required("name"),

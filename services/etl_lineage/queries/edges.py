@@ -49,7 +49,7 @@ def read_edges(connection: Connection, query: Query) -> dict[str, Any]:
 def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any]:
     """Every sighting of one edge, newest first, and the columns that flow along it."""
     ends = {"input": location_uri(query.input), "output": location_uri(query.output)}
-    # Every column of the index is given, or all links of one end would be read. Release dea7f54 writes no order.
+    # Every column of the index is given, or all links of one end would be read.
     matching = select(links).where(links.c.has_columns.in_([False, True]))
     of_part: list[ColumnElement[bool]] = []
     for end, uri in ends.items():
@@ -57,7 +57,7 @@ def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any
         nodes = {uri, *(row.node["uri"] for row in named)}
         matching = matching.where(
             links.c[f"{end}_key"].in_([uri_key(query.workspace_id, node) for node in nodes]),
-            links.c[f"{end}_order"].in_(["", *(node[:ORDER_LENGTH] for node in nodes)]),
+            links.c[f"{end}_order"].in_([node[:ORDER_LENGTH] for node in nodes]),
         )
         if named and all(row.is_part for row in named):
             of_part.append(edges.c[f"{end}_id"].in_([row.id for row in named]))

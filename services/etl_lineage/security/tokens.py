@@ -1,26 +1,23 @@
 """Bearer tokens. Each belongs to one workspace, and only its hash is kept."""
 
 import hashlib
-import re
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from sqlalchemy import bindparam, func, insert, literal, select, update
 
 from etl_lineage.db.database import Database
 from etl_lineage.db.tables import tokens
 from etl_lineage.errors import ForbiddenError, InvalidError, NotFoundError, UnauthenticatedError
-from etl_lineage.validation import KEY_PATTERN, KEY_RULE
+from etl_lineage.validation import Key, Request, checked
 
 # A producer gets ingest, which only sends events. write can do everything.
 Scope = Literal["read", "ingest", "write"]
-# In front of an ingest token's hash, so that release dea7f54, which would let it read, does not find it.
-_INGEST_MARK = "ingest:"
 
 _VALID = select(tokens.c.workspace_id, tokens.c.scope, tokens.c.name).where(
-    tokens.c.sha256.in_([bindparam("plain"), bindparam("marked")]), tokens.c.revoked_at.is_(None)
+    tokens.c.sha256 == bindparam("sha256"), tokens.c.revoked_at.is_(None)
 )
 
 
@@ -41,16 +38,17 @@ class Caller:
             raise ForbiddenError("workspace_id: the token belongs to another workspace.")
 
 
+class _NewToken(Request):
+    workspace: Key
+    scope: Scope
+
+
 def create_token(database: Database, workspace_id: str, scope: str, name: str = "") -> str:
-    if not re.fullmatch(KEY_PATTERN, workspace_id):
-        raise InvalidError(f"The workspace {KEY_RULE}.")
-    if scope not in get_args(Scope):
-        raise InvalidError("The scope must be read, ingest or write.")
+    checked(_NewToken, {"workspace": workspace_id, "scope": scope})
     token_id = secrets.token_hex(4)
     # It starts with its id, so that whoever finds a leaked token knows which one to revoke.
     token = f"lakedrop_{token_id}_{secrets.token_hex(32)}"
-    hashed = (_INGEST_MARK if scope == "ingest" else "") + _hash(token)
-    row = {"id": token_id, "workspace_id": workspace_id, "scope": scope, "name": name, "sha256": hashed}
+    row = {"id": token_id, "workspace_id": workspace_id, "scope": scope, "name": name, "sha256": _hash(token)}
     with database.writing() as connection:
         connection.execute(insert(tokens).values(**row, created_at=datetime.now(UTC)))
     return token
@@ -73,7 +71,7 @@ def revoke_token(database: Database, token_id: str) -> None:
 
 def authenticate(database: Database, token: str) -> Caller:
     with database.reading() as connection:
-        row = connection.execute(_VALID, {"plain": _hash(token), "marked": _INGEST_MARK + _hash(token)}).first()
+        row = connection.execute(_VALID, {"sha256": _hash(token)}).first()
     if row is None:
         raise UnauthenticatedError("Send a valid token as `Authorization: Bearer TOKEN`.")
     return Caller(row.workspace_id, row.scope, row.name)

@@ -63,7 +63,7 @@ class LocalLineage:
             location = table_location(stage, destination)
             kind, config = lineage_connector(google, stage, location)
             self._outputs[destination] = self._connector(f"{location.title} output", kind, **config)
-        # Their catalogs need not exist, as Iceberg's does not in a stage that an older release made.
+        # Errors from these are not reported: no feed writes there, so the catalog need not exist.
         used = {feed.destination for feed in stage.feeds.values()}
         self._unused = {connector for destination, connector in self._outputs.items() if destination not in used}
 

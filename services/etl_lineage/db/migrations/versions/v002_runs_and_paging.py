@@ -1,13 +1,18 @@
-"""What is needed to filter and delete runs, to read the graph by pages, and to rebind a provider."""
+"""Columns and tables to filter and delete runs, to read the graph by pages, and to rebind a provider."""
 
 from alembic import op
-from sqlalchemy import JSON, Column, DateTime, Text
+from sqlalchemy import JSON, Column, DateTime, Text, inspect
 
-revision = "a1"
-down_revision = None
+revision = "2"
+down_revision = "1"
 
 
 def upgrade() -> None:
+    # Release 0.2.0 made these changes and recorded them in this table, leaving its database at revision 1.
+    if inspect(op.get_bind()).has_table("alembic_additions"):
+        op.drop_table("alembic_additions")
+        return
+
     op.add_column("connectors", Column("skipped", JSON))
     op.add_column("providers", Column("former_connector_ids", JSON))
 
