@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from etl_loader.schema.columns import Column, Columns, live
 from etl_loader.schema.declarations.declared import UNDECLARED, Declared
 from etl_loader.schema.declarations.misfits import kind_of, why_not
+from etl_loader.schema.maps import MAX_KEY_LENGTH, is_too_long
 from etl_loader.schema.paths import Earlier, Key, Path
 from etl_loader.schema.types import Cut, Fit, fit_for
 from etl_loader.schema.values import Repeats
@@ -42,7 +43,7 @@ class Conformer:
                 return "was overridden by a later value of the same key"
             if not isinstance(step, int):
                 if (slot := slots.get(step)) is None:
-                    return "has no column"
+                    return f"has a key of over {MAX_KEY_LENGTH:,} characters" if is_too_long(step) else "has no column"
                 slots = slot.fields
         assert slot
         return f"did not fit the type {slot.type}{'[]' * slot.repeated}: {_misfit(slot, value)}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, live, width
 from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.maps import MAX_FIELDS, MAX_ID_FIELDS, is_map, looks_like_id
+from etl_loader.schema.maps import MAX_FIELDS, MAX_ID_FIELDS, is_map, is_too_long, looks_like_id
 from etl_loader.schema.names import new_names
 from etl_loader.schema.paths import Key, Path
 from etl_loader.schema.stats import FieldStats, TypeCounts, too_many_columns, undeclared_entries
@@ -111,7 +111,7 @@ def _grown(columns: Columns, stats: FieldStats, declared: Declared, depth: int) 
 def _admitted(columns: Columns, stats: FieldStats, declared: Declared, depth: int) -> set[Key]:
     """The new keys that may have columns. The values of the others are rescued."""
     taken = {*live(columns), *declared.fields, *entries_without_columns(columns, stats, declared)}
-    keys = [key for key in stats.fields if key not in taken]
+    keys = [key for key in stats.fields if key not in taken and not is_too_long(key)]
     ids = set(filter(looks_like_id, keys))
     if ids and max(stats.new_ids, len(ids) + sum(looks_like_id(column.key) for column in columns)) > MAX_ID_FIELDS:
         keys = [key for key in keys if key not in ids]

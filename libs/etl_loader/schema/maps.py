@@ -11,6 +11,8 @@ MAX_FIELDS = 500
 MAX_ID_FIELDS = 100
 # A record may hold a few objects of one shape, such as its addresses. More than this are the entries of a map.
 MAX_ALIKE = 20
+# A longer key is data too. It gets no column, since the schema and each rescued value's path would repeat it.
+MAX_KEY_LENGTH = 1024
 
 # An object whose keys all look like ids is a map, unless they are few and short, as years and status codes are.
 _FEWEST_IDS = 5
@@ -25,12 +27,17 @@ def looks_like_id(key: Key) -> bool:
     return key is not None and _ID.fullmatch(key) is not None
 
 
+def is_too_long(key: Key) -> bool:
+    return key is not None and len(key) > MAX_KEY_LENGTH
+
+
 def is_map(inner_keys: InnerKeys) -> bool:
     """For a nested object that has no columns yet."""
     ids = sum(map(looks_like_id, inner_keys))
     if ids == len(inner_keys) and (ids >= _FEWEST_IDS or any(len(key or "") >= _SHORTEST_ID for key in inner_keys)):
         return True
-    return len(inner_keys) > MAX_FIELDS or ids > MAX_ID_FIELDS or bool(map_entries(inner_keys))
+    is_past_a_limit = len(inner_keys) > MAX_FIELDS or ids > MAX_ID_FIELDS or any(map(is_too_long, inner_keys))
+    return is_past_a_limit or bool(map_entries(inner_keys))
 
 
 def map_entries(inner_keys: InnerKeys) -> set[Key]:

@@ -6,7 +6,15 @@ from typing import Any
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Columns, live
 from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.maps import MAX_FIELDS, MAX_ID_FIELDS, InnerKeys, is_map, looks_like_id, map_entries
+from etl_loader.schema.maps import (
+    MAX_FIELDS,
+    MAX_ID_FIELDS,
+    MAX_KEY_LENGTH,
+    InnerKeys,
+    is_map,
+    looks_like_id,
+    map_entries,
+)
 from etl_loader.schema.paths import Key
 from etl_loader.schema.values import Number, Repeats, Spelled
 
@@ -156,6 +164,11 @@ class StatsCollector:
 
     def _admit(self, key: Key, parent: FieldStats, is_new: bool, depth: int) -> FieldStats | None:
         """One key past a limit is counted, which shows that the limit was passed. The others are not followed."""
+        if is_new and key and len(key) > MAX_KEY_LENGTH:
+            # Its start is enough to show that it is too long.
+            key = key[: MAX_KEY_LENGTH + 1]
+            if key in parent.fields:
+                return parent.fields[key]
         if is_new and looks_like_id(key):
             if parent.new_ids > MAX_ID_FIELDS:
                 return None

@@ -119,13 +119,13 @@ def test_nor_when_a_record_is_cut_off_after_an_inner_object_at_which_a_range_sta
 
 
 def test_flattened_keys_are_reached_even_if_they_have_columns_and_their_neighbours_stay(either_path):
-    kept = {"a.bc": 1, "a.b.cd": 2, "a_b_c": 3}
+    kept = {"a.bc": 1, "a.b.cd": 2, "a_b_c_d": 3}
     text = lines(kept | {"a.b": {"c": "x", "d": 4}, "u.ann@b.org.ssn": "x", "a.b.c.e": "x"}) * 9
     either_path.load(text)
 
     loaded = either_path.load(text, fields={"a.b.c": {"drop": True}, "u.*.ssn": {"drop": True}})
 
-    assert loaded.rows == [{"a_bc": 1, "a_b_cd": 2, "a_b_c": 3, "a_b": {"d": 4}}] * 9
+    assert loaded.rows == [{"a_bc": 1, "a_b_cd": 2, "a_b_c_d": 3, "a_b": {"d": 4}}] * 9
 
 
 def test_a_star_stands_for_every_key_only_with_drop_or_hash(table):
@@ -164,14 +164,16 @@ def test_a_parent_of_the_wrong_shape_is_withheld_whole_and_noted(either_path):
     assert "A parent of c.ssn was not an object" in loaded.notes
 
 
-@pytest.mark.parametrize("record", [{"c": {"SSN": "x"}}, {"C": {"ssn": "x"}}])
-def test_a_key_that_differs_only_in_case_fails_the_file_even_if_it_has_a_column(either_path, record):
+@pytest.mark.parametrize(
+    "record", [{"c": {"SSN": "x"}}, {"C": {"ssn": "x"}}, {"C": "x"}, {"c_ssn": "x"}, {"c/0/ssn": "x"}]
+)
+def test_a_key_that_differs_in_case_or_separator_fails_the_file_even_if_it_has_a_column(either_path, record):
     either_path.load(lines(record))
 
     error = either_path.refusal(GOOD * 3 + lines(record) + GOOD, fields=FIELDS)
 
     assert "At line 4" in error
-    assert "differs only in case from the declared c.ssn" in error
+    assert "differs only in case or punctuation from the declared c.ssn" in error
 
 
 def test_both_spellings_may_be_declared(either_path):

@@ -9,6 +9,7 @@ from etl_core.config.feed import Feed
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_DEPTH
 from etl_loader.schema.declarations.options import Declaration, read_declaration
+from etl_loader.schema.declarations.protected_keys import Place
 from etl_loader.schema.paths import Key
 from etl_loader.schema.types import Fit
 
@@ -72,9 +73,22 @@ def feed_declarations(feed: Feed, schema_text: str | None) -> Declared:
             if (other := by_keys.get(declaration.keys)) and other.redaction not in (None, declaration.redaction):
                 raise ValueError(f"{declaration.path} would undo its {other.redaction} in {feed.schema_file}")
             by_keys[declaration.keys] = declaration
-        return arrange(by_keys.values())
+        declared = arrange(by_keys.values())
+        _check_path_columns(declared, feed)
     except ValueError as error:
         raise ColumnsError(str(error)) from None
+    return declared
+
+
+def _check_path_columns(declared: Declared, feed: Feed) -> None:
+    record = Place.of_record(declared.declarations)
+    for key in feed.path_columns:
+        if (place := record.child(key)) and (match := place.match) and not match.is_doubtful:
+            raise ValueError(
+                f"{match.declaration.path} has {match.declaration.redaction}, but path_columns takes {key} from the "
+                "object's name, which _source_uri, the ledger and logs show. Land the files under names without that "
+                f"value and take {key} out of path_columns, or take the {match.declaration.redaction} off"
+            )
 
 
 def arrange(declarations: Iterable[Declaration]) -> Declared:

@@ -5,7 +5,6 @@ from typing import Any
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.declarations.declared import Declared
-from etl_loader.schema.declarations.options import ANY_KEY
 from etl_loader.schema.declarations.redaction import NOT_AN_OBJECT, Redactor
 from etl_loader.schema.declarations.rules import broken_rule, checked
 
@@ -23,7 +22,7 @@ class Enforcer:
     def fault(self, record: Any, *, is_delete: bool) -> str | None:
         """Why the record must be rejected. Rules see the values as they came, before any is dropped or hashed."""
         for keys in tuple(self.unmatched):
-            if (value := next(_values(record, keys, stars=keys in self.redactor.paths), None)) is not None:
+            if (value := next(_values(record, keys), None)) is not None:
                 self.unmatched.remove(keys)
                 self.quoted[keys] = isinstance(value[0] if isinstance(value, list) and value else value, str)
         if self.redactor.declarations and not isinstance(record, dict):
@@ -31,19 +30,22 @@ class Enforcer:
         return None if is_delete else broken_rule(record, self.checked)
 
     def redacted(self, record: Any, at: int) -> Any:
+        """The record with its drops and hashes applied. `at` is its offset, for an error."""
         try:
-            return self.redactor.redacted(record)
+            record = self.redactor.redacted(record)
         except BadFileError as error:
             raise BadFileError(error.reason, at) from None
+        if self.unmatched:
+            self.unmatched -= self.redactor.matched
+        return record
 
 
-def _values(value: Any, keys: tuple[str, ...], *, stars: bool) -> Iterator[Any]:
-    """Without `stars`, a `*` is a key like any other."""
+def _values(value: Any, keys: tuple[str, ...]) -> Iterator[Any]:
+    """The values at these keys that are not null, through any arrays."""
     if not keys:
         yield from () if value is None else (value,)
     elif isinstance(value, list):
         for item in value:
-            yield from _values(item, keys, stars=stars)
+            yield from _values(item, keys)
     elif isinstance(value, dict):
-        for item in value.values() if stars and keys[0] == ANY_KEY else (value.get(keys[0]),):
-            yield from _values(item, keys[1:], stars=stars)
+        yield from _values(value.get(keys[0]), keys[1:])

@@ -55,6 +55,8 @@ class Declaration:
     truncate: bool = False
     rules: tuple[Rule, ...] = ()
     redaction: Redaction | None = None
+    # `drop = false`: the key is not the protected one that it resembles.
+    is_kept: bool = False
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -89,7 +91,7 @@ def read_declaration(path: str, declaration: Any) -> Declaration:
         raise ValueError(f"{path} {error}") from None
     redaction: Redaction | None = "drop" if options.get("drop") else "hash" if options.get("hash") else None
     required, truncate = options.get("required", False), options.get("truncate", False)
-    return Declaration(path, steps, kind, required, format, truncate, rules, redaction)
+    return Declaration(path, steps, kind, required, format, truncate, rules, redaction, options.get("drop") is False)
 
 
 def _check_option(name: str, value: Any) -> None:

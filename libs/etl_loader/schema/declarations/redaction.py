@@ -2,16 +2,15 @@
 
 import hashlib
 import hmac
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cache
 from typing import Any, Literal
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import Column, Columns, live
 from etl_loader.schema.declarations.declared import Declared, arrange
-from etl_loader.schema.declarations.options import ANY_KEY, Declaration
+from etl_loader.schema.declarations.options import Declaration
+from etl_loader.schema.declarations.protected_keys import Match, Place
 from etl_loader.schema.paths import spell
 from etl_loader.schema.types import scalar_text
 from etl_loader.schema.values import Repeats, json_text
@@ -20,91 +19,83 @@ NOT_AN_OBJECT = "The record is not an object, so drop and hash cannot find their
 
 
 class Redactor:
-    def __init__(self, declarations: Iterable[Declaration], hash_key: bytes) -> None:
+    """Drops and hashes the protected values of records."""
+
+    def __init__(self, declarations: Collection[Declaration], hash_key: bytes) -> None:
         self.declarations = tuple(declaration for declaration in declarations if declaration.redaction)
         assert hash_key or not needs_hash_key(self.declarations)
         # The declared paths whose parent was left out whole, since it was not an object.
         self.withheld: set[str] = set()
+        # The keys of the declarations that have met a value, in any spelling.
+        self.matched: set[tuple[str, ...]] = set()
         self._keyed = hmac.new(hash_key, digestmod=hashlib.sha256)
-        self.paths = {declaration.keys for declaration in self.declarations}
+        self._record = Place.of_record(declarations)
 
-    def redacted(self, record: dict[Any, Any]) -> Any:
-        """A copy, since records may share the values of their envelope."""
-        for declaration in self.declarations:
-            record = self._object(record, declaration, 0)
-        return record
+    def redacted(self, record: Any) -> Any:
+        """A copy of the record without those values. Raises BadFileError for a key that may or may not be protected."""
+        return self._object(record, self._record, ()) if self.declarations else record
 
     def digest(self, value: Any) -> str:
+        """The HMAC of the value's text."""
         text = scalar_text(value)
         mac = self._keyed.copy()
         mac.update((json_text(value) if text is None else text).encode(errors="surrogatepass"))
         return mac.hexdigest()
 
-    def reach(self, keys: tuple[str, ...]) -> Declaration | Literal["parent", "unsure"] | None:
-        """What the rules make of this path: its own rule, an object on the way to one, or neither."""
-        found: list[Declaration] = []
-        for declaration in self.declarations:
-            pairs = [(key, own) for key, own in zip(keys, declaration.keys, strict=False) if own != ANY_KEY]
-            if all(key == own for key, own in pairs):
-                found.append(declaration)
-            elif "." in keys[-1] or all(key.casefold() == own.casefold() for key, own in pairs):
-                return "unsure"
-        if all(len(declaration.keys) > len(keys) for declaration in found):
-            return "parent" if found else None
-        return found[0] if len(found) == 1 else "unsure"
+    def reach(
+        self, keys: tuple[str, ...], *, is_scalar: bool = False
+    ) -> Declaration | Literal["parent", "unsure"] | None:
+        """What a reader of whole columns must do with this path.
 
-    def _object(self, value: dict[Any, Any], declaration: Declaration, depth: int) -> dict[Any, Any]:
-        keys, folded = declaration.keys, tuple(key.casefold() for key in declaration.keys)
+        None: nothing. A declaration: apply it. "parent": ask again for each key inside. "unsure": use `redacted`.
+        """
+        place = self._record
+        for depth, key in enumerate(keys, 1):
+            if (child := place.child(key)) is None:
+                return None
+            if match := child.match:
+                return match.declaration if match.is_exact and depth == len(keys) else "unsure"
+            place = child
+        return None if is_scalar and not place.inner else "parent"
+
+    def _object(self, value: dict[Any, Any], place: Place, keys: tuple[str, ...]) -> dict[Any, Any]:
         pairs = []
-        # Every occurrence of a repeated key.
+        # `items` gives every occurrence of a repeated key.
         for key, item in value.items():
-            if reached := _reached(key, keys, depth):
-                if reached < len(keys):
-                    pairs.append((key, self._parent(item, declaration, reached)))
-                elif declaration.redaction == "hash":
-                    pairs.append((key, self._hashed(item, declaration)))
-            elif key and _reached(key.casefold(), folded, depth) and not self._has_own_rule(key, keys, depth):
-                raise _differs_in_case((*keys[:depth], key), declaration)
-            else:
+            if (child := place.child(key)) is None:
                 pairs.append((key, item))
+            elif (match := child.match) is None:
+                pairs.append((key, self._parent(item, child, (*keys, key))))
+            elif match.is_doubtful:
+                raise _doubtful_key((*keys, key), match.declaration)
+            else:
+                if item is not None:
+                    self.matched.add(match.declaration.keys)
+                if match.declaration.redaction == "hash":
+                    pairs.append((key, self._hashed(item, match)))
         return Repeats(pairs) if type(value) is Repeats else dict(pairs)
 
-    def _has_own_rule(self, key: str, keys: tuple[str, ...], depth: int) -> bool:
-        """Whether this spelling of the declared path is declared too."""
-        beside = (path for path in self.paths if len(path) > depth and path[:depth] == keys[:depth])
-        return any((end := _reached(key, path, depth)) and path[end:] == keys[end:] for path in beside)
-
-    def _parent(self, value: Any, declaration: Declaration, depth: int) -> Any:
+    def _parent(self, value: Any, place: Place, keys: tuple[str, ...]) -> Any:
+        """A value that may have protected keys inside. Text might hold them too, in a form that cannot be searched."""
         if isinstance(value, dict):
-            return self._object(value, declaration, depth)
-        if isinstance(value, list) and all(item is None or isinstance(item, dict) for item in value):
-            return [self._parent(item, declaration, depth) for item in value]
-        if value is not None:
-            self.withheld.add(declaration.path)
+            return self._object(value, place, keys)
+        inner = place.inner
+        if isinstance(value, list) and (not inner or all(item is None or isinstance(item, dict) for item in value)):
+            return [self._parent(item, place, keys) for item in value]
+        if value is None or not inner:
+            return value
+        if inner.is_doubtful:
+            raise _doubtful_key(keys, inner.declaration)
+        self.withheld.add(inner.declaration.path)
         return None
 
-    def _hashed(self, value: Any, declaration: Declaration) -> Any:
-        if declaration.repeated and value is not None:
-            return [item if item is None else self.digest(item) for item in _as_list(value)]
-        return None if value is None else self.digest(value)
-
-
-def _reached(key: str | None, keys: tuple[str, ...], depth: int) -> int:
-    """How many of the declared keys lie behind after this key of an object at `depth`, or 0 if it leads elsewhere."""
-    if keys[depth] in (key, ANY_KEY):
-        return depth + 1
-    if key and "." in key:
-        for end in range(len(keys), depth, -1):
-            if _flattened(keys[depth:end], is_end=end == len(keys)).fullmatch(key):
-                return end
-    return 0
-
-
-@cache
-def _flattened(keys: tuple[str, ...], *, is_end: bool) -> re.Pattern[str]:
-    """Some exporters write {"items": [{"tax": {"id": 1}}]} as "items.0.tax.id" or "items[0].tax.id"."""
-    steps = (".+" if key == ANY_KEY else re.escape(key) + r"(?:\.\d+|\[\d*\])*" for key in keys)
-    return re.compile(r"\.".join(steps) + r"(?:\..*)?" * is_end, re.DOTALL)
+    def _hashed(self, value: Any, match: Match) -> Any:
+        if match.declaration.repeated and isinstance(value, list):
+            return [item if item is None else self.digest(item) for item in value]
+        if value is None:
+            return None
+        # A declared list takes a lone element, but "phones[0]" is one element already.
+        return [self.digest(value)] if match.declaration.repeated and match.is_exact else self.digest(value)
 
 
 def needs_hash_key(declarations: Iterable[Declaration]) -> bool:
@@ -128,12 +119,9 @@ def _column(columns: Columns, keys: tuple[str, ...]) -> Column | None:
     return _column(column.fields, keys[1:]) if column and keys[1:] else column
 
 
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _differs_in_case(keys: tuple[str, ...], declaration: Declaration) -> BadFileError:
+def _doubtful_key(keys: tuple[str, ...], declaration: Declaration) -> BadFileError:
     return BadFileError(
-        f"The key {spell(keys)} differs only in case from the declared {declaration.path}, so its "
-        f"{declaration.redaction} would miss it. Give both spellings a drop or a hash, and replay the file."
+        f"The key {spell(keys)[:300]} differs only in case or punctuation from the declared {declaration.path}, so its "
+        f"{declaration.redaction} would miss it. Declare that key too, with drop or hash, or with drop = false if it "
+        "holds something else. Then replay the file."
     )

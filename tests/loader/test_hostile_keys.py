@@ -1,0 +1,27 @@
+"""Keys that would make naming slow, or the schema large."""
+
+from itertools import islice, product
+
+from tests.loader.table import lines
+
+LONG = "k" * 2**20
+
+
+def test_thousands_of_keys_that_want_one_name_are_numbered(table):
+    keys = ["".join(marks) for marks in islice(product("!#$%&()+,-", repeat=4), 3000)]
+
+    (row,) = table.load(lines(dict.fromkeys(keys, 1) | {"unnamed_3": 2})).rows
+
+    assert row == dict.fromkeys(["unnamed", *(f"unnamed_{n}" for n in range(2, 3002))], 1) | {"unnamed_3": 2}
+
+
+def test_a_very_long_key_is_rescued_and_stays_out_of_the_schema_and_the_report(either_path):
+    loaded = either_path.load(lines({"a": 1, LONG: {"b": 2}, "k" * 1024: 3}) * 2)
+
+    assert (loaded.rows, loaded.rescued) == ([{"a": 1, "k" * 280: 3}] * 2, [{LONG: {"b": 2}}] * 2)
+    assert "has a key of over 1,024 characters" in loaded.notes
+    assert len(repr((loaded.staged, either_path.versions))) < 10_000
+
+
+def test_a_nested_object_with_a_very_long_key_is_a_map(either_path):
+    assert either_path.load(lines({"o": {LONG: 1}}) * 2).rows == [{"o": f'{{"{LONG}":1}}'}] * 2
