@@ -25,7 +25,8 @@ class Enforcer:
             if (value := next(_values(record, keys), None)) is not None:
                 self.unmatched.remove(keys)
                 self.quoted[keys] = isinstance(value[0] if isinstance(value, list) and value else value, str)
-        if self.redactor.declarations and not isinstance(record, dict):
+        # The key None holds a record that is no object, once fields have been added to it.
+        if self.redactor.declarations and (not isinstance(record, dict) or None in record):
             return NOT_AN_OBJECT
         return None if is_delete else broken_rule(record, self.checked)
 

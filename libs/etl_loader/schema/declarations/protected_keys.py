@@ -49,7 +49,6 @@ class _Pattern:
 
     def __init__(self, declaration: Declaration, spelling: int) -> None:
         self.declaration, self.spelling = declaration, spelling
-        self.is_doubtful = spelling >= _COLUMN_NAME
         self.tokens: list[str | None] = []
         # The positions at which a declared key ends.
         self.key_ends: set[int] = set()
@@ -90,9 +89,22 @@ class _Pattern:
 
 
 class Match(NamedTuple):
+    """A drop or hash that a key may fall under, and the closest spelling in which it does."""
+
     declaration: Declaration
-    is_exact: bool
-    is_doubtful: bool
+    spelling: int
+
+    @property
+    def is_exact(self) -> bool:
+        return self.spelling == _AS_WRITTEN
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.spelling >= _COLUMN_NAME
+
+    @property
+    def shares_only_words(self) -> bool:
+        return self.spelling == _WORDS
 
 
 class Place:
@@ -131,7 +143,8 @@ class Place:
         return child
 
     def _step(self, key: str) -> "Place | None":
-        partial, matched, parents = {}, [], []
+        partial: dict[tuple[_Pattern, int], None] = {}
+        matched, parents = [], []
         for spelling, by_token in self._partial.items():
             first, *_ = tokens = _TOKENIZERS[spelling](key)
             may_skip = first.isdigit() or first == _LEVEL_MARK
@@ -142,9 +155,7 @@ class Place:
                         matched.append(pattern)
                         continue
                     partial[pattern, at] = None
-                    # users_count and address_1 are no parents of users.*.ssn and address.street.
-                    is_named = spelling != _WORDS or pattern.tokens[at - 1] == tokens[-1]
-                    if at > start and at in pattern.key_ends and is_named:
+                    if at in pattern.key_ends and (at > start or spelling == _WORDS):
                         parents.append(pattern)
         if not partial and not matched:
             return None
@@ -159,4 +170,4 @@ def _closest(patterns: list[_Pattern], is_kept: bool) -> Match | None:
     """The match in the closest spelling, and of those a drop. A key with `drop = false` matches only as written."""
     found = [each for each in patterns if each.declaration.redaction and (each.spelling == _AS_WRITTEN or not is_kept)]
     best = min(found, key=lambda each: (each.spelling, each.declaration.redaction != "drop"), default=None)
-    return best and Match(best.declaration, best.spelling == _AS_WRITTEN, best.is_doubtful)
+    return Match(best.declaration, best.spelling) if best else None

@@ -84,6 +84,9 @@ class Redactor:
             return [self._parent(item, place, keys) for item in value]
         if value is None or not inner:
             return value
+        # users_count and address_1 are no parents of users.*.ssn and address.street.
+        if inner.shares_only_words and "{" not in json_text(value):
+            return value
         if inner.is_doubtful:
             raise _doubtful_key(keys, inner.declaration)
         self.withheld.add(inner.declaration.path)
