@@ -19,7 +19,7 @@ from etl_loader.schema.names import column_name, in_ascii, plain_name
 
 _AS_WRITTEN, _FLATTENED, _COLUMN_NAME, _WORDS = range(4)
 # A word, with the underscores that start it as in `_id`; or a mark that exporters put between levels.
-_WORD = re.compile(r"((?<!\w)_++[a-z][a-z0-9]*|[a-z0-9]+)|[.\[/:|>]|__")
+_WORD = re.compile(r"((?<![\w ])_++[a-z][a-z0-9]*|[a-z0-9]+)|[.\[/:|>]|__")
 _LEVEL_MARK = "."
 # A map's keys are endless, so only this many keys of an object are remembered, and only short ones.
 _KEYS_CACHED = 10_000
