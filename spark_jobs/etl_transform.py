@@ -12,12 +12,12 @@ from etl_core.model.loads import Failed, Staged
 from etl_loader.bootstrap import connect
 from etl_loader.run import JobRun
 from etl_loader.staging.driver import Reading
-from etl_loader.tasks.running import run_step
+from etl_loader.tasks.steps import run_step
 from etl_loader.tasks.survey import survey_files
 
 
 def load(job: JobRun) -> None:
-    if job.plan.task and not job.plan.claims:
+    if job.plan.task:
         run_step(job)
         return
     with job.reporting_errors():

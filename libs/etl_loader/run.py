@@ -54,7 +54,8 @@ class JobRun:
     def destination(self) -> Destination:
         """A rebuild's loads go to its own table, and its steps work on the live one."""
         table = self.open_table(self.plan.feed)
-        return table.rebuilt(self.plan.task.task.id) if self.plan.task and self.plan.claims else table
+        version = self.plan.claims[0].ticket.load.rebuild if self.plan.claims else ""
+        return table.rebuilt(version) if version else table
 
     def claimed(self) -> tuple[list[Manifest], list[Unread]]:
         """The loads that are still this plan's to do: those with a manifest, and those without."""

@@ -1,53 +1,53 @@
-"""Work on tables that is not a load: a rebuild, an unload or a compaction. No I/O here."""
+"""Tasks: work on a table other than a load, done in steps. task_kinds.py lists the kinds. Nothing here does I/O."""
 
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from etl_core.config.feed import Feed
-from etl_core.formats import Since
+from etl_core.config.stage import Stage
 from etl_core.model.history import Cause
-from etl_core.model.loads import Load
+from etl_core.model.loads import Load, digest
+from etl_core.model.task_kinds import END, TASK_KINDS, KindOfTask, StepKind
 
-TaskKind = Annotated[Literal["rebuild", "unload", "compact"], Since(2)]
-# docs/architecture.md follows a rebuild from "survey" to "swap". The other kinds have one action, of their own name.
-Action = Literal["survey", "infer", "fill", "check", "swap", "discard", "unload", "compact", "end"]
-
-# Until one of these steps has decided to swap, the live table is as it was.
-BEFORE_THE_SWAP = ("survey", "infer", "fill", "check")
+TaskKind = str
+_ENDED = StepKind("has ended", None)
+# The keys of a feed that have no bearing on the rows that a file gives. Any other key, a future one too, is a rule.
+_NOT_RULES = ("files", "exclude", "engine", "on_overwrite", "expect_every")
 
 
 @dataclass(frozen=True)
 class Task:
-    """As it was requested. A rebuild's id also names the version of the table that it makes."""
+    """A request for a task."""
 
     id: str
-    kind: TaskKind
+    # A key of TASK_KINDS.
+    kind: str
     requested_at: datetime
-    # The table, and the rules that a rebuild keeps to the end. An unload goes by its files, and ignores both.
+    # The feed whose table it works on. An unload goes by its files instead.
     feed: Feed = field(default_factory=Feed)
-    # If it is empty, the trigger gives its own.
-    release: str = ""
+    # Whether a rebuild swaps even if files fail.
     skip_failed: bool = False
-    # An unload's generations, each with the feed under which it is shown if it has no load yet.
+    # The loads that it concerns: for an unload, one for each generation.
     loads: tuple[Load, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.kind not in TASK_KINDS:
+            raise ValueError(f"kind is {self.kind!r:.40}, which this release does not know")
+
     @classmethod
-    def new(cls, kind: TaskKind, now: datetime, **details: Any) -> "Task":
-        """The id sorts by time, and fits in the name of a BigQuery table."""
+    def new(cls, kind: str, now: datetime, **details: Any) -> "Task":
+        """A task with a fresh id, which sorts by time and fits in the name of a BigQuery table."""
         return cls(f"{now.astimezone(UTC):%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:8]}", kind, now, **details)
 
     @property
-    def is_of_one_feed(self) -> bool:
-        return self.kind in ("rebuild", "compact")
+    def spec(self) -> KindOfTask:
+        return TASK_KINDS[self.kind]
 
     @property
     def title(self) -> str:
-        return f"The {_NOUNS[self.kind]}" + f" of {self.feed.name}" * self.is_of_one_feed
-
-
-_NOUNS = {"rebuild": "rebuild", "unload": "unload", "compact": "compaction"}
+        return f"The {self.spec.noun}" + f" of {self.feed.name}" * self.spec.is_of_one_feed
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,8 @@ class TaskOutcome:
     rows: int = 0
     # The first of the files that stopped a rebuild, or that it left out.
     failed: tuple[FailedFile, ...] = ()
-    # Those that an unload found its files in.
-    feeds: Annotated[tuple[str, ...], Since(1)] = ()
+    # The feeds in which an unload found its files.
+    feeds: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -74,30 +74,40 @@ class Step:
     """What a task does next. It is created once, by whoever first concludes the step before it."""
 
     number: int
-    action: Action
+    # A key of the kind's steps, or END.
+    action: str
+    # Whether it is due at once. The job that concluded the step before then goes straight on with it.
+    at_once: bool = False
     # Loads that must end first.
     waits_for: tuple[Load, ...] = ()
-    # How many files a rebuild has found.
+    # How many files the task has found.
     files: int = 0
-    # For "swap": the object that lists the loads that go and those that come.
-    swap_list: str | None = None
-    # From "swap" or "discard" on.
-    outcome: TaskOutcome | None = None
-    # The ids of the tables that it may change. An unload that finds its files in another adds that for its next step.
+    # The ids of the tables that it may change.
     tables: tuple[str, ...] = ()
+    # The version of the table that a rebuild makes, if it has started again. Otherwise that is the task's id.
+    version: str = ""
+    # The object that lists the loads that a rebuild swaps.
+    swap_list: str | None = None
+    # Set once it is known how the task ends.
+    outcome: TaskOutcome | None = None
 
     @classmethod
     def first(cls, task: Task) -> "Step":
-        tables = {task.feed.table_id} if task.is_of_one_feed else {load.table_id for load in task.loads}
-        return cls(0, "survey" if task.kind == "rebuild" else task.kind, tables=tuple(sorted(tables)))
+        tables = {task.feed.table_id} if task.spec.is_of_one_feed else {load.table_id for load in task.loads}
+        return cls(0, next(iter(task.spec.steps)), tables=tuple(sorted(tables)) if task.spec.takes_turns else ())
 
-    def then(self, action: Action, **details: Any) -> "Step":
-        return replace(Step(self.number + 1, action, files=self.files, tables=self.tables), **details)
+    def then(self, action: str, **details: Any) -> "Step":
+        """The next step, which keeps what this one has found."""
+        following = replace(self, number=self.number + 1, action=action, at_once=False, waits_for=(), outcome=None)
+        return replace(following, **details)
+
+    def end(self, outcome: TaskOutcome) -> "Step":
+        return self.then(END, outcome=outcome)
 
 
 @dataclass(frozen=True)
 class Setback:
-    """A batch ended without concluding its step."""
+    """A run that ended without concluding its step."""
 
     cause: Cause
     reason: str
@@ -106,19 +116,45 @@ class Setback:
 
 @dataclass(frozen=True)
 class ActiveTask:
+    """A task that is under way, and its present step."""
+
     # Without its loads, which may be many.
     task: Task
     step: Step
-    # Whether a batch may run the step.
+    # Whether a job may run the step.
     is_due: bool = False
+    # For a task that makes a version of its table: `rules_of` its feed when it started.
+    rules: str = ""
+
+    @property
+    def spec(self) -> StepKind:
+        return self.task.spec.steps.get(self.step.action, _ENDED)
+
+    @property
+    def version(self) -> str:
+        return self.step.version or self.task.id
 
     @property
     def held_table(self) -> str | None:
-        """The table for which no load is started, but for those that a task waits for."""
-        return self.task.feed.table_id if self.step.action in ("check", "swap") else None
+        """The table whose new files wait for this task, if any."""
+        return self.task.feed.table_id if self.spec.holds_table else None
 
     def shares_a_table_with(self, other: "ActiveTask") -> bool:
         return other.task.id != self.task.id and not set(self.step.tables).isdisjoint(other.step.tables)
+
+    def is_outdated(self, stage: Stage) -> bool:
+        """Whether it is filling a table under rules that are no longer the deployed ones."""
+        return bool(self.spec.queue) and self.rules != rules_of(stage, self.task.feed.name)
+
+
+def rules_of(stage: Stage, feed_name: str) -> str | None:
+    """A digest of all that decides which rows the feed's files give. None if the stage has no such feed."""
+    if (feed := stage.feeds.get(feed_name)) is None:
+        return None
+    keys = {key: value for key, value in asdict(feed).items() if key not in _NOT_RULES}
+    # These two are files of the release, so any new release may have changed them.
+    release = stage.release if feed.schema_file or feed.transform else None
+    return digest(repr(keys), release, stage.hash_key_secret)
 
 
 @dataclass(frozen=True)
@@ -126,16 +162,21 @@ class TaskList:
     """The tasks that are under way, and the version of each table that has been rebuilt."""
 
     active: tuple[ActiveTask, ...] = ()
-    versions: Annotated[dict[str, str], Since(2)] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
 
     def find(self, task_id: str) -> ActiveTask | None:
         return next((active for active in self.active if active.task.id == task_id), None)
 
+    def blocker_of(self, load: Load) -> ActiveTask | None:
+        """The task that holds the load's table, unless the load is its own or some task waits for it."""
+        holder = next((active for active in self.active if active.held_table == load.table_id), None)
+        if not holder or load.rebuild:
+            return None
+        return None if any(one.id == load.id for active in self.active for one in active.step.waits_for) else holder
+
     def may_start(self, load: Load) -> bool:
-        """Only spares needless runs, so an old list does no harm. The guard is `version_for`."""
-        if load.rebuild or all(active.held_table != load.table_id for active in self.active):
-            return True
-        return any(awaited.id == load.id for active in self.active for awaited in active.step.waits_for)
+        """Whether the trigger should start the load. This only saves runs: the guard is `version_for`."""
+        return self.blocker_of(load) is None
 
     def version_for(self, load: Load) -> str | None:
         """The version of its table that a claimed load may write to. None while a swap is being decided or made.
@@ -147,5 +188,5 @@ class TaskList:
             return None
         if not load.rebuild:
             return self.versions.get(load.table_id, "")
-        rebuild = self.find(load.rebuild)
-        return load.rebuild if rebuild and rebuild.step.action in BEFORE_THE_SWAP else None
+        is_wanted = any(active.version == load.rebuild and active.spec.queue for active in self.active)
+        return load.rebuild if is_wanted else None

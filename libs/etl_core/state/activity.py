@@ -43,13 +43,17 @@ class Activity:
         # The queue comes first, so that a load which leaves it meanwhile is found in the index.
         tickets = [ticket for ticket in self._ledger.queue if not ticket.load.is_scratch]
         news = {}
-        for entry in chain(self._unindexed(), self._index.unread(self._read_until), self._ended_in_queue(tickets)):
+        for entry in chain(self.indexed(), self._ended_in_queue(tickets)):
             if entry.load.id not in self.ended:
                 news[entry.load.id] = self.ended[entry.load.id] = entry
                 self.replaced_by.update(dict.fromkeys(entry.supersedes, entry.load.id))
         self.waiting = [ticket for ticket in tickets if ticket.load.id not in self.ended]
         self._read_until = started
         return list(news.values())
+
+    def indexed(self) -> Iterator[Entry]:
+        """The last entries of the loads that have left the queue, apart from those that it has read before."""
+        return chain(self._unindexed(), self._index.unread(self._read_until))
 
     def live(self) -> Iterator[Entry]:
         """The loads whose rows are in a table."""

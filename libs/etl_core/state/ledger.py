@@ -15,7 +15,7 @@ from etl_core.config.feed import Feed
 from etl_core.config.lineage import RECEIVERS
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.model.history import Cause, Entry, History, Progress, next_step, recorded_cause
-from etl_core.model.loads import Load, Manifest, SourceFile
+from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
@@ -45,8 +45,9 @@ class Ledger:
         self.queue = Queue(state, root)
         self.tasks = Tasks(state, clock)
 
-    def rebuilding(self, task_id: str, *, survey: bool) -> "Ledger":
-        return Ledger(self.state, self.clock, f"tasks/{task_id}/{'surveys' if survey else 'loads'}/")
+    def rebuilding(self, version: str, *, survey: bool) -> "Ledger":
+        """The ledger of a rebuild's own loads, or of its first readings."""
+        return Ledger(self.state, self.clock, f"{rebuild_folder(version)}{'surveys' if survey else 'loads'}/")
 
     def of(self, load: Load) -> "Ledger":
         """The ledger in which the load runs."""
@@ -55,11 +56,10 @@ class Ledger:
     def of_plan(self, plan: Plan) -> "Ledger":
         return self.of(plan.claims[0].ticket.load) if plan.claims else self
 
-    def of_rebuild(self, active: ActiveTask) -> "Ledger | None":
-        """The one whose queue must be empty before the task's step can run, if any."""
-        action = active.step.action
-        has_queue = action in ("infer", "fill", "check")
-        return self.rebuilding(active.task.id, survey=action == "infer") if has_queue else None
+    def of_task(self, active: ActiveTask) -> "Ledger | None":
+        """The ledger whose queue must be empty before the task's step is due, if any."""
+        queue = active.spec.queue
+        return self.rebuilding(active.version, survey=queue == "surveys") if queue else None
 
     def record(self, generations: Sequence[SourceFile], feed: Feed) -> list[SourceFile]:
         """Queues those generations of one name that are not known yet, and returns them."""

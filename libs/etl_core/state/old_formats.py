@@ -23,7 +23,10 @@ def _task(old: Json) -> Json:
 
 
 def _step(old: Json) -> Json:
-    return old | {"action": "unload"} if old["action"] == "verify" else old
+    return old | {
+        "action": "unload" if old["action"] == "verify" else old["action"],
+        "at_once": old["action"] == "swap",
+    }
 
 
 # By the name of today's dataclass. Each function gets the old JSON object wherever that class occurs in a document of

@@ -34,19 +34,10 @@ class Claim:
 
 @dataclass(frozen=True)
 class LoadFiles:
-    """Queued files, all for one live table."""
+    """Queued files, all for one table."""
 
     claims: tuple[Claim, ...]
     kind: Literal["load"] = "load"
-
-
-@dataclass(frozen=True)
-class RebuildFiles:
-    """Files that a rebuild reads again, for its own copy of the table."""
-
-    claims: tuple[Claim, ...]
-    task: ActiveTask
-    kind: Literal["rebuild"] = "rebuild"
 
 
 @dataclass(frozen=True)
@@ -57,7 +48,7 @@ class RunStep:
     kind: Literal["step"] = "step"
 
 
-Work = LoadFiles | RebuildFiles | RunStep
+Work = LoadFiles | RunStep
 
 
 @dataclass(frozen=True)

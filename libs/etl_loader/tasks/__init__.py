@@ -1,1 +1,1 @@
-"""The steps of rebuilds, unloads and compactions. Any number of runs may do the same step, at once or long after."""
+"""A class for each kind of task, with a method for each step. Any number of runs may do a step, at once or late."""

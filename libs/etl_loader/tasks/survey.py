@@ -1,10 +1,9 @@
 """A rebuild's first reading of its files. It writes no rows, and gives each key the type that suits all the files."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from etl_core.model.loads import Failed, Load, Staged, rebuild_folder
-from etl_core.model.tasks import Task
 from etl_core.state.documents import decode, encode
 from etl_loader.errors import BadFileError
 from etl_loader.run import JobRun, Unread
@@ -21,7 +20,7 @@ _READ_AT_ONCE = 1000
 
 @dataclass(frozen=True)
 class _StoredStats:
-    """FieldStats, whose keys JSON could not hold as keys: one of them may be None."""
+    """FieldStats as a document. Its fields are a list, since a key may be None, which no JSON key can."""
 
     key: Key
     values: TypeCounts
@@ -55,8 +54,8 @@ def survey_files(job: JobRun, unread: Sequence[Unread]) -> Mapping[str, Staged |
     return {f.load.id: failed(f.load, f.error) if f.error else Staged(f.counts) for f in reading.files}
 
 
-def save_common_schema(job: JobRun, task: Task, surveyed: Sequence[Load]) -> None:
-    """Raises BadFileError if the files together give no table."""
+def save_common_schema(job: JobRun, version: str, surveyed: Sequence[Load]) -> None:
+    """Stores the schema that suits all the surveyed files. Raises BadFileError if together they give no table."""
     state, stats = job.ledger.state, FieldStats()
     names = [_name(load) for load in sorted(surveyed, key=lambda load: (load.file.landed_at, load.file.name))]
     for start in range(0, len(names), _READ_AT_ONCE):
@@ -64,11 +63,11 @@ def save_common_schema(job: JobRun, task: Task, surveyed: Sequence[Load]) -> Non
         for stored in filter(None, state.each(state.read, names[start : start + _READ_AT_ONCE])):
             stats.merge(decode(_StoredStats, stored.text, stored.name).stats())
     if stats.fields:
-        SchemaStore(state, task.feed.name, task.id).save_successor(_options(job).grown(Schema(), stats))
+        SchemaStore(state, job.plan.feed.name, version).save_successor(_options(job).grown(Schema(), stats))
 
 
 class _NoSchema:
-    """With no column settled, a reading gathers statistics on every key."""
+    """A schema store that stays empty, so that a reading gathers statistics on every key."""
 
     def latest(self) -> Schema:
         return Schema()
@@ -78,10 +77,7 @@ class _NoSchema:
 
 
 def _options(job: JobRun) -> ReadOptions:
-    assert job.plan.task
-    # A step runs the live release, and the schema file is that of the rebuild's own.
-    stage = replace(job.plan.stage, release=job.plan.task.task.release)
-    return with_declarations(ReadOptions(job.plan.feed), stage, job.processed, job.hash_key)
+    return with_declarations(ReadOptions(job.plan.feed), job.plan.stage, job.processed, job.hash_key)
 
 
 def _name(load: Load) -> str:

@@ -48,7 +48,7 @@ class SlotSurvey:
     @property
     def claims(self) -> list[Claim]:
         """Those of the stage's own queue, without a rebuild's."""
-        return [claim for plan in self.active.values() if not plan.task for claim in plan.claims]
+        return [claim for plan in self.active.values() for claim in plan.claims if not claim.ticket.load.rebuild]
 
 
 def free_slot(taken: Collection[int], limit: int) -> int | None:
@@ -165,5 +165,5 @@ class Dispatcher:
             batch_id = slot.plan.batch_id
         else:
             batch_id = f"etl-{self._stage.prefix}-{plan_id[:16]}"
-        request = self._runner.request(plan_id, batch_id, work.task.task.release if work.task and work.claims else None)
+        request = self._runner.request(plan_id, batch_id)
         return Plan(plan_id, batch_id, work.stage, Batch(request), work.typed)

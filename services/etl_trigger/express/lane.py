@@ -24,7 +24,7 @@ from etl_trigger.dispatch.settling import settle_without_batch
 from etl_trigger.dispatch.task_work import Work
 from etl_trigger.express.calling import FILES_IN_A_CALL, FILES_IN_A_LOAD_JOB, call
 from etl_trigger.express.pacing import Pace
-from etl_trigger.express.table_tasks import serve_task
+from etl_trigger.express.table_tasks import serve_tasks
 from etl_trigger.express.waiting import Waiting
 from etl_trigger.runners.express import CALL_SECONDS
 from etl_trigger.runners.protocol import RefusedError, Runner
@@ -73,8 +73,7 @@ class ExpressLane:
             return []
         request = _Request(self._in(_SWEEP_SECONDS), _SWEEP_PATIENCE_SECONDS)
         jobs: list[Callable[[], None]] = [partial(self._serve, request, tickets) for tickets in self._queued_by_table()]
-        for active in self._ledger.tasks.recent().active:
-            jobs.append(partial(serve_task, self._stage, self._ledger, self._runner, active, request.until))
+        jobs.append(partial(serve_tasks, self._stage, self._ledger, self._runner, request.until))
         return list(dict.fromkeys(filter(None, self._ledger.state.each(_problem_of, jobs))))
 
     def _in(self, seconds: float) -> datetime:

@@ -24,9 +24,8 @@ from etl_trigger.express.lane import LONGEST_SWEEP_SECONDS, ExpressLane
 from etl_trigger.sweep.faults import queue_faults
 from etl_trigger.sweep.indexing import index_earlier_loads
 from etl_trigger.sweep.lateness import watch_landings
-from etl_trigger.sweep.maintenance import queue_maintenance
 from etl_trigger.sweep.reconciling import due_scan, reconcile
-from etl_trigger.tasks.advancing import Advance
+from etl_trigger.tasks.lifecycle import advance_tasks
 
 # The queue is counted up to here. New files sort first, so the oldest of them is always among these.
 _MOST_COUNTED = 10_000
@@ -87,15 +86,14 @@ class Sweep:
             if due := due_scan(scan, clock.now(), self._ledger, self._stage):
                 for position in reconcile(due, self._raw, self._ledger, self._stage):
                     scan = position
-        with _step(5, problems):
-            queue_maintenance(self._stage, self._ledger)
         with _step(LONGEST_SWEEP_SECONDS, problems):
             problems += self._express.sweep()
         with _step(45, problems):
             dispatched = self._dispatcher.dispatch()
             running = {claim.ticket.load.id for claim in dispatched.claims}
             problems += dispatched.problems
-            if Advance(self._stage, self._ledger, dispatched.active.values(), problems).run():
+            loads = [claim.ticket.load for plan in dispatched.active.values() for claim in plan.claims]
+            if advance_tasks(self._stage, self._ledger, loads, problems):
                 running = {claim.ticket.load.id for claim in self._dispatcher.dispatch().claims}
         with _step(20, problems):
             self._deliver()

@@ -1,1 +1,1 @@
-"""Takes rebuilds, unloads and compactions from their request to their end. Plans do the steps themselves."""
+"""The trigger's part in tasks: it admits them, says when each step is due, and ends them. Jobs run the steps."""

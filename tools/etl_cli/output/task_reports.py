@@ -7,16 +7,6 @@ from etl_core.model.tasks import ActiveTask, FailedFile, Task
 from etl_core.state.ledger import Ledger
 
 _MOST_COUNTED = 100_000
-_DOING = {
-    "survey": "is listing its files",
-    "infer": "is reading its files for their types",
-    "fill": "is loading its files into the new table",
-    "check": "is catching up, while the feed's new files wait",
-    "swap": "is swapping the tables, while the feed's new files wait",
-    "discard": "is deleting its unfinished table",
-    "unload": "is removing rows",
-    "compact": "is rewriting small files",
-}
 
 
 @dataclass(frozen=True)
@@ -41,7 +31,10 @@ class TaskReport:
 
 
 def task_report(ledger: Ledger, task: Task) -> TaskReport:
-    feed, requested_at = task.feed.name if task.is_of_one_feed else None, task.requested_at.isoformat("T", "seconds")
+    feed, requested_at = (
+        task.feed.name if task.spec.is_of_one_feed else None,
+        task.requested_at.isoformat("T", "seconds"),
+    )
     report = TaskReport(task.id, task.kind, feed, "queued", f"{task.title} is queued.", requested_at)
     # The list comes first, so that a task which leaves it meanwhile is not taken for a queued one.
     active = ledger.tasks.current().find(task.id)
@@ -52,13 +45,15 @@ def task_report(ledger: Ledger, task: Task) -> TaskReport:
 
 def unended_tasks(ledger: Ledger, feed: str | None = None) -> list[TaskReport]:
     tasks = (task for task, _ in ledger.tasks.requests().tasks.values())
-    return [task_report(ledger, task) for task in tasks if feed in (None, task.feed.name) or not task.is_of_one_feed]
+    return [
+        task_report(ledger, task) for task in tasks if feed in (None, task.feed.name) or not task.spec.is_of_one_feed
+    ]
 
 
 def _with_progress(ledger: Ledger, report: TaskReport, active: ActiveTask) -> TaskReport:
-    step, own = active.step, ledger.of_rebuild(active)
+    step, own = active.step, ledger.of_task(active)
     left = sum(1 for _ in islice(own.queue, _MOST_COUNTED)) if own else 0
-    message = f"{active.task.title} {_DOING[step.action]}"
+    message = f"{active.task.title} {active.spec.doing}"
     if own:
         message += f": {max(0, step.files - left):,} of {step.files:,} file(s) are done"
     if step.waits_for:

@@ -14,7 +14,7 @@ from etl_cli.output.task_reports import TaskReport, task_report
 from etl_cli.output.terminal import console, say
 from etl_cli.targets.target import Target
 from etl_core.model.loads import Load, digest
-from etl_core.model.tasks import Task, TaskKind
+from etl_core.model.tasks import Task
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import last_problems
@@ -116,8 +116,8 @@ def _progress(total: int, *, quiet: bool) -> Iterator[Callable[[int, int], None]
         yield show
 
 
-def request_task(target: Target, kind: TaskKind, **details: Any) -> Task:
-    task = Task.new(kind, target.ledger.clock.now(), release=target.release, **details)
+def request_task(target: Target, kind: str, **details: Any) -> Task:
+    task = Task.new(kind, target.ledger.clock.now(), **details)
     target.ledger.tasks.request(task)
     return task
 

@@ -70,15 +70,8 @@ def _rebuilds(target: Target, feed_name: str) -> list[Task]:
 
 
 def _under_way(target: Target, feed: Feed, *, skip_failed: bool) -> Task | None:
-    """Running the command again follows the same rebuild. One under other rules is queued behind it."""
-    for task in _rebuilds(target, feed.name)[-1:]:
-        active = target.ledger.tasks.current().find(task.id)
-        release = (active.task if active else task).release
-        same_release = not (release and target.release) or release == target.release
-        if same_release and (task.feed, task.skip_failed) == (feed, skip_failed):
-            return task
-        say(f"An earlier rebuild of {feed.name}, under other rules, goes first. --cancel stops both.", errors=True)
-    return None
+    """The rebuild that running the command again follows. Each takes up the deployed rules by itself."""
+    return next((task for task in _rebuilds(target, feed.name) if task.skip_failed == skip_failed), None)
 
 
 def _cancel(target: Target, feed_name: str) -> Task:

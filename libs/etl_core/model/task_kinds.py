@@ -1,0 +1,85 @@
+"""Every kind of task, with the rules by which the trigger schedules its steps.
+
+To add a kind, write a class in etl_loader/tasks/ with a method for each step, and list it here. The class is given by
+name because the trigger's image has none of the loader's libraries.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+# Follows the last step of every task, and holds its outcome.
+END = "end"
+
+
+@dataclass(frozen=True)
+class StepKind:
+    # For `status`. It completes "The rebuild of orders ...".
+    doing: str
+    # The step that follows a cancellation. None if the task is past the point where it can stop.
+    if_stopped: str | None = END
+    # A cancellation takes effect only once the step has failed this often.
+    tries_before_stopping: int = 0
+    # What stops the task by itself when it has happened max_attempts times: crashes, or failures of any cause.
+    gives_up_after: Literal["crashes", "failures"] | None = "crashes"
+    # Whether the feed's new files wait. Such a step is due only once no load or other task is changing the table.
+    holds_table: bool = False
+    # The queue of the task's own loads, all of which end before the step is due.
+    queue: Literal["surveys", "loads"] | None = None
+
+
+@dataclass(frozen=True)
+class KindOfTask:
+    noun: str
+    # The class that runs the steps, as module:name.
+    runner: str
+    # By name. A task starts with the first.
+    steps: Mapping[str, StepKind]
+    # Whether it works on one feed's table, rather than on the tables that have its files.
+    is_of_one_feed: bool = True
+    # Whether it waits for tasks of its kind, and for a swap, on the same table.
+    takes_turns: bool = True
+    # Whether its end is published to the stage's topic.
+    is_announced: bool = True
+    # Whether it makes a new version of the table under the deployed rules, and starts again if those change.
+    makes_version: bool = False
+
+
+_FILES_WAIT = "while the feed's new files wait"
+
+TASK_KINDS: Mapping[str, KindOfTask] = {
+    "rebuild": KindOfTask(
+        "rebuild",
+        "etl_loader.tasks.rebuild:Rebuild",
+        {
+            "survey": StepKind("is listing its files", "discard"),
+            "infer": StepKind("is reading its files for their types", "discard", queue="surveys"),
+            "fill": StepKind("is loading its files into the new table", "discard", queue="loads"),
+            "check": StepKind(f"is catching up, {_FILES_WAIT}", "discard", queue="loads", holds_table=True),
+            "swap": StepKind(
+                f"is swapping the tables, {_FILES_WAIT}",
+                None,
+                gives_up_after=None,
+                holds_table=True,
+            ),
+            "record": StepKind(f"is recording its swap, {_FILES_WAIT}", None, holds_table=True),
+            "discard": StepKind("is deleting its working files", tries_before_stopping=3, gives_up_after=None),
+        },
+        makes_version=True,
+    ),
+    "unload": KindOfTask(
+        "unload",
+        "etl_loader.tasks.unload:Unload",
+        {
+            "start": StepKind("is about to start"),
+            "unload": StepKind("is removing rows", None, gives_up_after=None),
+        },
+        is_of_one_feed=False,
+    ),
+    "compact": KindOfTask(
+        "compaction",
+        "etl_loader.tasks.compact:Compaction",
+        {"compact": StepKind("is rewriting small files")},
+        is_announced=False,
+    ),
+}

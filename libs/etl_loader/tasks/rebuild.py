@@ -1,0 +1,248 @@
+"""A rebuild: loads a table's files again into a new table, and swaps that in.
+
+Its loads go through a queue and journals of its own, and are scheduled like any others. So the steps before the swap
+only compare the two ledgers, and queue what the new table lacks.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from etl_core.errors import FormatError, UnavailableError
+from etl_core.model.history import Entry
+from etl_core.model.loads import Load, rebuild_folder
+from etl_core.model.tasks import FailedFile, Step, TaskOutcome
+from etl_core.model.unloads import readable_copy
+from etl_core.state.activity import Activity
+from etl_core.state.documents import decode, encode
+from etl_core.state.ended_index import EndedIndex
+from etl_core.state.generations import stored_generations
+from etl_core.state.queue import Ticket
+from etl_core.state.unreadable import collecting_unreadable
+from etl_loader.destinations.files import copy_tree, delete_prefix
+from etl_loader.destinations.protocol import SwapAbandonedError
+from etl_loader.errors import BadFileError
+from etl_loader.schema.store import schema_folder
+from etl_loader.tasks.steps import TaskRun
+from etl_loader.tasks.survey import save_common_schema
+
+_FILES_PER_BATCH = 500
+# The table is held once no more than this is missing, or after so many steps of catching up.
+_FEW_FILES, _FEW_BYTES, _MOST_STEPS_UNHELD = 100, 2**30, 6
+_MOST_NAMED = 100
+
+
+@dataclass(frozen=True)
+class SwapList:
+    """The loads that a swap exchanges. Fixed before it begins, so that a late run can remove no later load."""
+
+    old: tuple[Load, ...]
+    # For each of them, how the rebuild's load of its file ended.
+    new: tuple[Entry, ...]
+
+
+@dataclass(frozen=True)
+class _Loads:
+    """The loads of one table, as a ledger has them."""
+
+    # The last entry of each load that has ended, by load id.
+    ended: dict[str, Entry]
+    unfinished: list[Load]
+
+    @classmethod
+    def of(cls, entries: Iterable[Entry]) -> "_Loads":
+        entries = list(entries)
+        ended = {entry.load.id: entry for entry in entries if entry.is_last}
+        return cls(ended, list(dict.fromkeys(entry.load for entry in entries if entry.load.id not in ended)))
+
+    @property
+    def live(self) -> list[Load]:
+        """Those whose rows are in the table."""
+        replaced = {old for entry in self.ended.values() for old in entry.supersedes}
+        return [entry.load for entry in self.ended.values() if entry.adds_rows and entry.load.id not in replaced]
+
+    def last_entries(self, loads: Iterable[Load]) -> list[Entry]:
+        return [self.ended[load.id] for load in loads if load.id in self.ended]
+
+
+class Rebuild(TaskRun):
+    @property
+    def version(self) -> str:
+        """Names the new table, its schema and the rebuild's folder."""
+        return self.step.version or self.task.id
+
+    def survey(self) -> Step:
+        """Queues a first reading of every file, for the types of its values."""
+        if refusal := self.job.destination.swap_refusal(self.version):
+            return self._stop(refusal)
+        self._queue(surveys := self._again(self._live_table().live, survey=True))
+        return self.step.then("infer", files=len(surveys))
+
+    def infer(self) -> Step:
+        """Makes the schema from all the files together, and starts to fill the new table."""
+        live = self._live_table().live
+        entries = self._own(survey=True).last_entries(self._again(live, survey=True))
+        if stop := self._stop_for_failures(entries):
+            return stop
+        surveyed = [entry.load for entry in entries if entry.state == "loaded"]
+        try:
+            save_common_schema(self.job, self.version, surveyed)
+        except BadFileError as error:
+            return self._stop(error.reason)
+        return self._fill(live)
+
+    def fill(self) -> Step:
+        """Queues the files that the new table lacks, while the live one goes on taking others."""
+        return self._fill(self._live_table().live)
+
+    def check(self) -> Step:
+        """Decides to swap if both tables have the same files, and no load of either can still publish."""
+        # The rebuild's own ledger comes first, so that a load which is missing from the other has really gone.
+        own, table = self._own(), self._live_table()
+        wanted = self._again(live := table.live)
+        entries = own.last_entries(wanted)
+        if stop := self._stop_for_failures(entries):
+            return stop
+        awaited = [*table.unfinished, *own.unfinished]
+        if awaited or len(entries) < len(wanted):
+            self._queue([load for load in wanted if load.id not in own.ended])
+            return self.step.then("check", waits_for=tuple(awaited[:_MOST_NAMED]), files=len(wanted))
+
+        kept = {load.id for load in wanted}
+        self.job.destination.rebuilt(self.version).remove([load for load in own.live if load.id not in kept])
+        if refusal := self.job.destination.swap_refusal(self.version, _rows(entries)):
+            return self._stop(refusal)
+        name = f"{rebuild_folder(self.version)}swaps/{self.job.run_id}.json"
+        self.job.ledger.state.write(name, encode(SwapList(tuple(live), tuple(entries))))
+        return self.step.then("swap", at_once=True, swap_list=name, files=len(wanted))
+
+    def swap(self) -> Step:
+        """Puts the new table in place of the live one."""
+        loads = self._swap_list()
+        try:
+            self.job.destination.swap(self.version, loads.old, list(_rows(loads.new)))
+        except SwapAbandonedError as error:
+            return self._stop(str(error))
+        return self.step.then("record", at_once=True)
+
+    def record(self) -> Step:
+        """Brings the rejects and the ledger into line with the swapped table."""
+        loads, state, folder = self._swap_list(), self.job.ledger.state, rebuild_folder(self.version)
+        for entry in loads.new:
+            if entry.state == "loaded" and entry.counts.rejected:
+                copy_tree(state, folder + entry.load.rejects_prefix, self.job.processed, entry.load.rejects_prefix)
+        # Before the feed goes on: with nothing left to copy, a late run cannot bring back what later loads replace.
+        delete_prefix(state, f"{folder}rejects/")
+        self._discard_table()
+        self._replace_in_ledger(loads)
+        return self.step.then("discard", at_once=True, outcome=self._success(loads.new))
+
+    def discard(self) -> Step:
+        """Deletes the rebuild's own objects. With no outcome yet, the rules have changed, and it starts again."""
+        state, outcome = self.job.ledger.state, self.step.outcome
+        self._discard_table()
+        delete_prefix(state, rebuild_folder(self.version))
+        if not (outcome and outcome.state == "done"):
+            delete_prefix(state, schema_folder(self.task.feed.name, self.version))
+        if outcome:
+            return self.step.end(outcome)
+        return self.step.then("survey", version=f"{self.task.id}__{self.step.number}", files=0)
+
+    def _fill(self, live: Sequence[Load]) -> Step:
+        own, wanted = self._own(), self._again(live)
+        if stop := self._stop_for_failures(own.last_entries(wanted)):
+            return stop
+        self._queue(missing := [load for load in wanted if load.id not in own.ended])
+        is_near = len(missing) <= _FEW_FILES and sum(load.file.size for load in missing) <= _FEW_BYTES
+        action = "check" if is_near or self.step.number >= _MOST_STEPS_UNHELD else "fill"
+        return self.step.then(action, files=len(wanted))
+
+    def _again(self, loads: Iterable[Load], *, survey: bool = False) -> list[Load]:
+        """The rebuild's own loads of the same files."""
+        return [replace(load, rebuild=self.version, survey=survey, restores=False) for load in loads]
+
+    def _live_table(self) -> _Loads:
+        """From the index of ended loads, and the journals of only those files that are in the queue."""
+        ledger, table_id = self.job.ledger, self.task.feed.table_id
+        with collecting_unreadable() as unreadable:
+            # The queue comes first, so that a load which leaves it meanwhile is found in the index.
+            queued = [ticket.load for ticket in ledger.queue if ticket.load.table_id == table_id]
+            entries = [progress.last for progress in ledger.state.each(ledger.progress, queued) if progress]
+            entries += (entry for entry in Activity(ledger).indexed() if entry.load.table_id == table_id)
+        if unreadable:
+            raise FormatError(min(unreadable))  # Or a file's rows could be missing from the new table.
+        return _Loads.of(entries)
+
+    def _own(self, *, survey: bool = False) -> _Loads:
+        histories = self.job.ledger.rebuilding(self.version, survey=survey).histories(strict=True)
+        return _Loads.of(entry for history in histories for entry in history.entries)
+
+    def _queue(self, loads: Sequence[Load]) -> None:
+        """A file of which no copy is left is queued too. It fails, and is named with the others."""
+        ledger = self.job.ledger
+        stored = stored_generations(self.job.raw, {load.file.name for load in loads})
+
+        def add(load: Load) -> None:
+            load = replace(load, file=readable_copy(load.file, stored[load.file.name]) or load.file)
+            ledger.of(load).queue.add(Ticket(load, ledger.clock.now(), _FILES_PER_BATCH))
+
+        ledger.state.each(add, loads)
+
+    def _swap_list(self) -> SwapList:
+        if (stored := self.job.ledger.state.read(self.step.swap_list or "")) is None:
+            raise UnavailableError(f"{self.step.swap_list} is missing. Restore it from the bucket's deleted objects.")
+        return decode(SwapList, stored.text, stored.name)
+
+    def _discard_table(self) -> None:
+        # Staging goes first: a stalled load that finds its parts gone does not make the table again.
+        delete_prefix(self.job.ledger.state, f"{rebuild_folder(self.version)}staging/")
+        self.job.destination.discard(self.version)
+
+    def _replace_in_ledger(self, loads: SwapList) -> None:
+        """Deletes the old loads' rejects, and has each new load replace the old in its journal, as a replay would."""
+        ledger, processed = self.job.ledger, self.job.processed
+        # With one listing, since few loads have any.
+        prefixes = {load.rejects_prefix for load in loads.old}
+        rejects = processed.names(self.task.feed.names.rejects_folder)
+        processed.each(processed.delete, [name for name in rejects if name.rpartition("/")[0] + "/" in prefixes])
+        by_name = defaultdict(list)
+        for old, new in zip(loads.old, loads.new, strict=True):
+            by_name[old.file.name].append(replace(new, supersedes=(old.id,)))
+
+        def record(entries: list[Entry]) -> None:
+            lineage = self.job.plan.stage.settings.lineage
+            for entry in entries:
+                while not (journal := ledger.journal(entry.load.file.name)).progress(entry.load):
+                    ledger.announce(entry.load, entry.at, entry.batch_id, entry.reason, lineage)
+                    if ledger.end(journal, [entry]):
+                        break
+
+        ledger.state.each(record, by_name.values())
+        EndedIndex(ledger.state).add([entry for entries in by_name.values() for entry in entries], ledger.clock.now())
+
+    def _stop_for_failures(self, entries: Sequence[Entry]) -> Step | None:
+        if self.task.skip_failed or not (failed := _failed(entries)):
+            return None
+        remedy = "Mend the cause, unload them, or drop their rows with --skip-failed."
+        return self._stop(f"{len(failed):,} file(s) failed. {remedy}", failed)
+
+    def _stop(self, reason: str, failed: Sequence[FailedFile] = ()) -> Step:
+        message = f"{self.task.title} stopped, and the table is as it was. {reason}"
+        return self.step.then("discard", outcome=TaskOutcome("failed", message, failed=tuple(failed[:_MOST_NAMED])))
+
+    def _success(self, entries: Sequence[Entry]) -> TaskOutcome:
+        failed, rows = _failed(entries), sum(_rows(entries).values())
+        files = len(entries) - len(failed)
+        message = f"Rebuilt {self.task.feed.name}: {rows:,} row(s) from {files:,} file(s)."
+        if failed:
+            message += f" {len(failed):,} more file(s) failed, and their rows are no longer in the table."
+        return TaskOutcome("done", message, files, rows, tuple(failed[:_MOST_NAMED]))
+
+
+def _failed(entries: Iterable[Entry]) -> list[FailedFile]:
+    failed = (entry for entry in entries if entry.state == "failed")
+    return [FailedFile(entry.load.file.name, entry.load.file.generation, entry.reason or "") for entry in failed]
+
+
+def _rows(entries: Iterable[Entry]) -> Mapping[Load, int]:
+    return {entry.load: entry.counts.rows for entry in entries if entry.state == "loaded" and entry.counts.rows}

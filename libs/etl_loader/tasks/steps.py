@@ -1,0 +1,40 @@
+"""Runs the step of a task that a plan names."""
+
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+
+from etl_core.model.task_kinds import END
+from etl_core.model.tasks import Setback, Step, Task
+from etl_loader.run import JobRun, cause_of, error_summary
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    """The base of each kind's class. The method named after a step does its work, and returns the step to follow."""
+
+    job: JobRun
+    task: Task
+    step: Step
+
+    @property
+    def is_current(self) -> bool:
+        """False once another run, or a cancellation, has concluded the step."""
+        return self.job.ledger.tasks.latest_step(self.task.id, self.step) == self.step
+
+
+def run_step(job: JobRun) -> None:
+    """Runs the plan's step, and those after it that are due at once."""
+    assert job.plan.task
+    task, tasks = job.plan.task.task, job.ledger.tasks
+    run: TaskRun = resolve_name(task.spec.runner)(job, task, job.plan.task.step)
+    while run.is_current:
+        try:
+            step = tasks.conclude(task.id, getattr(run, run.step.action)())
+        except Exception as error:
+            reason = f"{job.plan.title} stopped: {error_summary(error)}"
+            setback = Setback(job.plan.cause_of(cause_of(error)), reason, job.ledger.clock.now())
+            tasks.note_setback(task.id, run.step, job.plan.id, setback)
+            raise
+        if step.action == END or not step.at_once:
+            return
+        run = replace(run, step=step)

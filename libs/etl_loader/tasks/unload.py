@@ -1,0 +1,116 @@
+"""An unload: removes files' rows and rejects, and then marks each generation as unloaded in its name's journal.
+
+In that order, so that a removal which is refused leaves the ledger true.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from etl_core.config.feed import Feed
+from etl_core.model.history import Entry, History
+from etl_core.model.loads import Load
+from etl_core.model.tasks import Step, TaskOutcome
+from etl_core.model.unloads import orphaned_duplicates, unload_entries
+from etl_core.state.ended_index import EndedIndex
+from etl_core.state.journal import Journal
+from etl_core.state.queue import Ticket
+from etl_loader.destinations.files import delete_prefix
+from etl_loader.destinations.protocol import Destination
+from etl_loader.tasks.steps import TaskRun
+
+_MOST_AWAITED = 100
+
+
+@dataclass(frozen=True)
+class _File:
+    """One of the unload's names, as the ledger has it."""
+
+    journal: Journal
+    history: History
+    # The unload's entries that the journal has, and those that it still lacks.
+    marked: list[Entry]
+    unmarked: list[Entry]
+
+    def rows(self, marks: Iterable[Entry]) -> list[Entry]:
+        """The last entries of the loads whose rows these marks take out."""
+        return [self.history.loads[old].last for mark in marks for old in mark.supersedes]
+
+
+class Unload(TaskRun):
+    def start(self) -> Step:
+        """Changes nothing, so that an unload which is cancelled before this has removed no row."""
+        return self.step.then("unload", at_once=True)
+
+    def unload(self) -> Step:
+        files = self._read()
+        # A name is left for later if a load of it may have committed, or a table of it may be in the midst of a swap.
+        ready = [
+            file
+            for file in files
+            if not file.history.unfinished and all(mark.load.table_id in self.step.tables for mark in file.unmarked)
+        ]
+        # Release 0.2.0 wrote its marks first, so the rows of those may be left too.
+        marked = [entry for file in files for entry in file.rows(file.marked)]
+        self._remove(marked + [entry for file in ready for entry in file.rows(file.unmarked)])
+        self.job.ledger.state.each(lambda file: self.job.ledger.end(file.journal, file.unmarked), ready)
+
+        files = self._record()
+        if left := [file for file in files if file.unmarked]:
+            tables = {*self.step.tables, *(mark.load.table_id for file in left for mark in file.unmarked)}
+            return self.step.then("unload", waits_for=_unfinished(left), tables=tuple(sorted(tables)))
+        rows = _row_count(files)
+        message = f"Unloaded {len(files):,} file(s), and removed {rows:,} row(s)."
+        return self.step.end(TaskOutcome("done", message, len(files), rows, feeds=_feeds(files)))
+
+    @cached_property
+    def _requested(self) -> list[list[Load]]:
+        """The generations to unload, by name. There are none if the task has ended, and this run is late."""
+        by_name = defaultdict(list)
+        for load in (self.job.ledger.tasks.requested(self.task.id) or self.task).loads:
+            by_name[load.file.name].append(load)
+        return list(by_name.values())
+
+    def _read(self) -> list[_File]:
+        ledger = self.job.ledger
+
+        def read(loads: Sequence[Load]) -> _File:
+            # In this order: if the journal grows between the two, its position is taken and no mark is written.
+            journal, history = ledger.journal(loads[0].file.name), ledger.history(loads[0].file.name)
+            marked = [entry for entry in history.entries if entry.unloaded_by == self.task.id]
+            return _File(journal, history, marked, unload_entries(history, loads, self.task.id, ledger.clock.now()))
+
+        return ledger.state.each(read, self._requested)
+
+    def _remove(self, entries: Sequence[Entry]) -> None:
+        for table, loads in self._by_table(entries):
+            if self.is_current:
+                table.remove(loads)
+                self.job.processed.each(lambda load: delete_prefix(self.job.processed, load.rejects_prefix), loads)
+
+    def _by_table(self, entries: Iterable[Entry]) -> list[tuple[Destination, list[Load]]]:
+        loads = defaultdict(list)
+        for entry in entries:
+            loads[entry.load.feed, entry.load.destination].append(entry.load)
+        return [(self.job.open_table(Feed(feed, destination=kind)), some) for (feed, kind), some in loads.items()]
+
+    def _record(self) -> list[_File]:
+        """Indexes the marks, and queues later uploads that were skipped as duplicates of the unloaded files."""
+        ledger, files = self.job.ledger, self._read()
+        EndedIndex(ledger.state).add([mark for file in files for mark in file.marked], ledger.clock.now())
+        for load in (load for file in files for load in orphaned_duplicates(file.history)):
+            ledger.queue.add(Ticket(load, ledger.clock.now()))
+        return files
+
+
+def _unfinished(files: Iterable[_File]) -> tuple[Load, ...]:
+    return tuple(file.history.unfinished.load for file in files if file.history.unfinished)[:_MOST_AWAITED]
+
+
+def _row_count(files: Iterable[_File]) -> int:
+    return sum(entry.counts.rows for file in files for entry in file.rows(file.marked))
+
+
+def _feeds(files: Iterable[_File]) -> tuple[str, ...]:
+    return tuple(sorted({mark.load.feed for file in files for mark in file.marked}))
