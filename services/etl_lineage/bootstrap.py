@@ -1,4 +1,4 @@
-"""Everything that the service reaches outside itself, wired once."""
+"""The service's settings and its connections to the outside: the database, Google, the network and secrets."""
 
 import os
 import re
@@ -31,7 +31,7 @@ class Service:
     def open(
         cls, database_url: str, google: Google | None = None, environ: Mapping[str, str] = os.environ
     ) -> "Service":
-        """With `google`, every project is reached at its endpoint."""
+        """Opens the database and reads the settings. If `google` is given, all projects use its endpoint."""
 
         def reach(project: str) -> Google:
             return replace(google, project=project) if google else Google.from_environment(project, environ)

@@ -28,7 +28,7 @@ class _Link(NamedTuple):
 
 
 def store_google_events(database: Database, workspace_id: str, finder: str, bodies: Sequence[bytes]) -> None:
-    """Stores new links, and moves old ones whose far end has since come to match a connector, or ceased to."""
+    """Stores the links found by the connector `finder`, and moves those whose ends now match other connectors."""
     with database.reading() as connection:
         rows = connection.execute(select(connectors).where(connectors.c.workspace_id == workspace_id))
         names = {row.id: row.name for row in rows}
@@ -85,7 +85,7 @@ def _ends(link: _Link) -> tuple[Identity, ...]:
 
 
 def _route(finder: str, ends: Sequence[Identity], catalog: Catalog) -> tuple[tuple[str, ...], set[str]]:
-    """The connectors to bind, source first, and those that matched one end equally well."""
+    """The connectors to bind for a link, source first, and any connectors that tied for one of its ends."""
     owners: list[str] = []
     undecided: set[str] = set()
     for end in ends:

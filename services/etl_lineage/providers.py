@@ -44,7 +44,10 @@ class ProviderRequest(Request):
 
 
 def save_provider(database: Database, request: ProviderRequest, origin: Origin = "openlineage") -> bool:
-    """Tells whether it is new. When its bindings or its column switch change, its events are applied again."""
+    """Creates or updates a provider, and returns whether it is new.
+
+    If its bindings or `column_lineage` change, its stored events are applied again.
+    """
     with database.writing() as connection:
         settings = {
             "bindings": _bindings(connection, request.workspace_id, request.bindings),
@@ -71,7 +74,7 @@ def save_provider(database: Database, request: ProviderRequest, origin: Origin =
 
 
 def delete_provider(database: Database, workspace_id: str, provider_key: str) -> None:
-    """With its events and all that they gave the graph."""
+    """Deletes a provider, its events, and everything derived from them."""
     with database.writing() as connection:
         provider = lock_provider(connection, workspace_id, provider_key)
         connection.execute(delete(events).where(events.c.provider_id == provider.id))
@@ -115,7 +118,7 @@ def implied_provider(database: Database, workspace_id: str, token_name: str) -> 
 
 
 def note_problem(database: Database, workspace_id: str, provider_key: str, problem: str | None) -> None:
-    """Producers log a refusal where nobody looks, so the provider's health shows the latest."""
+    """Records the provider's latest problem for its health report, since producers' logs are seldom read."""
     # A field's path can quote any character of the event.
     values = {"problem": problem and problem.replace("\0", ""), "problem_at": datetime.now(UTC) if problem else None}
     this = (providers.c.workspace_id == workspace_id, providers.c.key == provider_key)

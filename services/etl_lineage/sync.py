@@ -1,4 +1,4 @@
-"""Syncing a connector: copy its catalog, resolve again, and import what Google knows of its tables."""
+"""Syncing a connector: copy its catalog, resolve datasets against it, and import its tables' links from Google."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ _SKIPPED_NAMES = 100
 
 
 def sync_all(service: Service, workspace_id: str | None = None) -> Iterator[dict[str, Any]]:
-    """Carries on past a connector that fails."""
+    """Syncs each connector and yields its description. One that fails does not stop the rest."""
     query = select(connectors.c.workspace_id, connectors.c.id).order_by(connectors.c.workspace_id, connectors.c.name)
     if workspace_id:
         query = query.where(connectors.c.workspace_id == workspace_id)
@@ -43,7 +43,7 @@ def sync_all(service: Service, workspace_id: str | None = None) -> Iterator[dict
 
 
 def apply_retention(service: Service, workspace_id: str | None = None) -> int:
-    """Returns how many runs and imported links were deleted."""
+    """Deletes the runs and imported links that are past the retention, and returns their number."""
     if not service.retention_days:
         return 0
     with service.database.reading() as connection:
@@ -91,7 +91,7 @@ def sync_connector(service: Service, workspace_id: str, connector_id: str) -> di
 
 
 def delete_connector(database: Database, workspace_id: str, connector_id: str) -> None:
-    """With its catalog, and the links that were imported from Google for its tables."""
+    """Deletes a connector, its copy of the catalog, and the links imported from Google for its tables."""
     connector = find_connector(database, workspace_id, connector_id)
     if keys := sorted(p.key for p in _bound_to(database, workspace_id, connector_id) if p.origin != "google"):
         raise ConflictError(f"The connector is bound by {', '.join(keys)}. Rebind or delete each such provider first.")

@@ -17,6 +17,8 @@ V = TypeVar("V", bound=Callable[..., Any])
 
 
 def needs(scope: Scope | Literal["no token"]) -> Callable[[V], V]:
+    """Declares the scope that a route needs. A route with no such declaration refuses everyone."""
+
     def declare(view: V) -> V:
         vars(view)["scope"] = scope
         return view
@@ -44,6 +46,7 @@ MIB = 2**20
 
 
 def read_body(limit: int) -> bytes:
+    """The request's body, decompressed. Raises if it is over `limit` bytes before or after decompression."""
     encoding = request.headers.get("Content-Encoding", "identity").strip().lower()
     if encoding not in ("identity", "gzip", "x-gzip"):
         raise UnsupportedMediaType("Content-Encoding: must be gzip, or absent")

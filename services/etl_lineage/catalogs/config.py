@@ -1,4 +1,4 @@
-"""What every kind of connector gives the service."""
+"""The base class of each connector kind's settings, and the tables that it lists."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Self
@@ -35,7 +35,7 @@ class Listing:
 
 class ConnectorConfig(Request):
     def read_tables(self, service: Service, workspace_id: str) -> Listing:
-        """The whole catalog, or else CatalogError or UnavailableError."""
+        """Lists the whole catalog. Raises CatalogError or UnavailableError rather than return a part."""
         raise NotImplementedError
 
 

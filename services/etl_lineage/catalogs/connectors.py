@@ -30,7 +30,7 @@ def config_of(kind: str, config: object) -> ConnectorConfig:
 
 
 def save_connector(database: Database, request: ConnectorRequest) -> dict[str, Any]:
-    """A name that the workspace already has keeps its id and takes the new config."""
+    """Creates a connector, or updates the config of the workspace's connector of that name."""
     config = config_of(request.kind, request.config).model_dump(mode="json", exclude_defaults=True)
     this = (connectors.c.workspace_id == request.workspace_id, connectors.c.name == request.name)
     with database.writing() as connection:

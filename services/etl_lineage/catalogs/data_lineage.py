@@ -29,7 +29,7 @@ class LinkSearch:
 
 
 def search_google(google: Callable[[str], Google], tables: Sequence[CatalogTable]) -> LinkSearch:
-    """Searches from every table in both directions. One place's failure does not lose what the others gave."""
+    """Searches upstream and downstream of every table. If one location fails, the others' links are kept."""
     names: dict[tuple[str, str], list[str]] = defaultdict(list)
     for table in tables:
         for location in table.lineage_locations if table.lineage_project else ():
@@ -71,7 +71,7 @@ class _Search:
         self._job_name = cache(self._read_job_name)
 
     def links(self, names: Sequence[str]) -> Iterator[dict[str, Any]]:
-        """The links of each name, less those already given. Names are skipped if denied, unless all are."""
+        """Yields each name's links, without repeats. A name that is denied is skipped, unless all are."""
         from google.api_core.exceptions import Forbidden
 
         seen: set[str] = set()
@@ -151,7 +151,7 @@ _SYSTEMS = {"gs": "gcs", "s3": "s3"}
 
 
 def qualified_names(uri: str) -> list[str]:
-    """How Google may spell a folder or table. It does not say whether a slash alone calls for backticks."""
+    """Google's possible names for a folder or table. Its docs do not say whether a slash needs backticks."""
     scheme, _, rest = uri.partition("://")
     if not rest:
         return ["bigquery:" + ".".join(map(_quoted, uri.rsplit(".", 2)))]

@@ -95,7 +95,7 @@ class GoneError(CatalogError):
 
 
 class DeniedError(CatalogError):
-    """The catalog knows the caller, and does not let it read this."""
+    """The catalog answered 403: the caller is signed in, but may not read this."""
 
 
 class CatalogHttp:
@@ -119,7 +119,7 @@ class CatalogHttp:
         return body
 
     def _follow(self, url: str, query: str) -> tuple[int, bytes]:
-        """Redirects are followed here, so that each target is checked before credentials go to it."""
+        """Sends a GET and follows redirects, checking each target before credentials are sent to it."""
         for _ in range(_MAX_REDIRECTS + 1):
             status, headers, body = self._send("GET", url, params=query, headers=self._headers(url))
             if status not in (301, 302, 303, 307, 308):

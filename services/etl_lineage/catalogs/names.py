@@ -32,17 +32,17 @@ def location_uri(location: str) -> str:
 
 
 def uri_key(workspace_id: str, uri: str) -> str:
-    """What rows are found by. It holds the workspace, so no look-up can cross into another."""
+    """The digest by which rows are looked up. It includes the workspace, so a look-up cannot reach another."""
     return digest(workspace_id, uri)
 
 
 def is_path(uri: str) -> bool:
-    """Whether it says where data is stored, rather than what a catalog calls it."""
+    """Whether the URI is a storage location, as opposed to a table's name in a catalog."""
     return uri.startswith(_STORES)
 
 
 def folders_above(uri: str) -> list[str]:
-    """Deepest first, down to the bucket."""
+    """The folders that contain a path, from the deepest to the bucket."""
     if not is_path(uri):
         return []
     parts = uri.split("/")

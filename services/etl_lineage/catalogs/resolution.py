@@ -13,7 +13,7 @@ from etl_lineage.db.tables import catalog_names
 
 
 class Node(TypedDict):
-    """A vertex of the graph: a catalog's table or, with no connector, a name that no catalog vouches for."""
+    """A vertex of the graph: a catalog's table or, with no connector, a dataset that is in no catalog."""
 
     uri: str
     name: str
@@ -22,7 +22,7 @@ class Node(TypedDict):
 
 
 class Identity(NamedTuple):
-    """All that events have said about where one dataset is."""
+    """The URIs that events have given for one dataset."""
 
     uri: str
     # Other names, each with its OpenLineage type.
@@ -36,12 +36,12 @@ class Identity(NamedTuple):
         return [self.uri, *(uri for uri, kind in self.symlinks if kind != "TABLE" or not is_path(self.uri))]
 
     def main_name(self) -> str:
-        """Its path, if it has one. Spark names a table by its path and Hive by its name, each with a symlink."""
+        """The dataset's storage path if it has one, or else its URI. Spark reports paths, and Hive reports names."""
         return next(filter(is_path, self.locations()), self.uri)
 
 
 class CatalogEntry(NamedTuple):
-    """A catalog's claim on one URI."""
+    """A table that a catalog lists under some URI."""
 
     table_id: str
     is_folder: bool
@@ -61,7 +61,7 @@ class ResolvedDataset:
 
 
 def resolve(identity: Identity, catalog: Catalog) -> ResolvedDataset:
-    """A table's location beats its name, which beats a folder around the dataset. Equal claims are no answer."""
+    """Matches a dataset to one table: by location, else by name, else by enclosing folder. A tie is unresolved."""
     main_name = identity.main_name()
     located = [e for uri in identity.locations() for e in catalog.get(uri, ()) if e.node["uri"] == uri]
     named = located or [
@@ -80,7 +80,7 @@ def resolve(identity: Identity, catalog: Catalog) -> ResolvedDataset:
 
 
 def _contradicts(path: str, table: Node) -> bool:
-    """Whether the dataset lies elsewhere than the table of its name. Two warehouses can share a catalog's URI."""
+    """Whether the path is outside the table that has the dataset's name. Two warehouses can share a catalog's URI."""
     location = table["uri"]
     if not (is_path(path) and is_path(location)) or f"{path}/".startswith(f"{location}/"):
         return False
@@ -109,7 +109,7 @@ def _deepest_folders(uri: str, catalog: Catalog) -> list[CatalogEntry]:
 def read_catalog(
     connection: Connection, workspace_id: str, connector_ids: Collection[str], identities: Iterable[Identity]
 ) -> Catalog:
-    """As much of these connectors' catalogs as `resolve` can ask about for these datasets."""
+    """Reads the entries of these connectors' catalogs that `resolve` needs for these datasets."""
     uris: set[str] = set()
     for identity in identities:
         uris.update(identity.names(), *map(folders_above, identity.locations()))

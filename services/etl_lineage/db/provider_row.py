@@ -47,12 +47,12 @@ class Provider:
         return [binding["connector_id"] for binding in self.bindings]
 
     def stray_hint(self, connector_hint: str) -> str:
-        """The receiver URL's connector_id, if it never was a binding. That quarantines the event."""
+        """The receiver URL's connector_id if the provider never bound it, which quarantines the event; else empty."""
         return "" if connector_hint in (*self.connector_ids, *self.former_connector_ids) else connector_hint
 
 
 def lock_provider(connection: Connection, workspace_id: str, key: str, *, event_at: datetime | None = None) -> Provider:
-    """Makes this transaction the only writer of what is derived for the provider. Other providers do not wait."""
+    """Returns the provider, and locks its derived rows until the transaction ends. Other providers do not wait."""
     row = connection.execute(_LOCK, {"workspace": workspace_id, "provider_key": key, "at": event_at}).first()
     if row is None:
         raise NotFoundError(f"provider_key: there is no provider {key!r}. Create it with POST /v1/lineage/providers.")
@@ -60,6 +60,6 @@ def lock_provider(connection: Connection, workspace_id: str, key: str, *, event_
 
 
 def providers_of(connection: Connection, workspace_id: str) -> dict[str, Provider]:
-    """By id."""
+    """The workspace's providers, by id."""
     rows = connection.execute(select(providers).where(providers.c.workspace_id == workspace_id))
     return {row.id: Provider.of(row) for row in rows}

@@ -16,7 +16,7 @@ _Target = tuple[Table, bool]
 
 
 class PendingRows:
-    """Whole rows, kept until they can go to PostgreSQL in one statement instead of one for each."""
+    """Rows waiting to be written, so that PostgreSQL gets them all in one statement."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -32,14 +32,14 @@ class PendingRows:
             self.connection.execute(_combined(targets, None), values)
 
     def write_with(self, table: Table, row: Mapping[str, Any]) -> bool:
-        """Also inserts this row, and tells whether it was new."""
+        """Writes the pending rows and inserts this one. Returns whether it was new."""
         targets, values = self._take()
         if not targets:
             return add_new(self.connection, table, row)
         return _inserted(self.connection, _combined(targets, table), {**row, **values})
 
     def _take(self) -> tuple[tuple[_Target, ...], dict[str, str]]:
-        """What is left to write. SQLite has no round trips to save, and takes its rows here and now."""
+        """Empties the buffer into statement parameters. On SQLite, which has no round trips, it writes the rows now."""
         taken, self._rows = self._rows, {}
         if self.connection.dialect.name == "postgresql":
             return tuple(taken), {table.name: to_json([*rows.values()]).decode() for (table, _), rows in taken.items()}
@@ -67,7 +67,7 @@ def delete_where(
 
 
 def in_parts(values: Iterable[str]) -> list[list[str]]:
-    """As many at a time as one statement takes."""
+    """The values in lists that each fit one statement's parameters."""
     wanted = list(values)
     return [wanted[start : start + _MAX_PARAMETERS] for start in range(0, len(wanted), _MAX_PARAMETERS)]
 
@@ -87,7 +87,7 @@ def _insert(dialect: str, table: Table, replace: bool) -> sqlite.Insert | postgr
 
 @cache
 def _combined(targets: tuple[_Target, ...], last: Table | None) -> Executable:
-    """Each table's rows arrive as one JSON array, in a parameter named after it."""
+    """One statement that writes to several tables. Each table's rows are a JSON array in a parameter of its name."""
 
     def part(table: Table, replace: bool) -> CTE:
         rows = text(f"json_populate_recordset(CAST(NULL AS {table.name}), CAST(:{table.name} AS json))")

@@ -1,4 +1,8 @@
-"""Keeping the datasets that events name resolved."""
+"""Stores the datasets that events name, each with the graph node that it resolves to.
+
+Datasets with the same URI are namesakes, as when two providers report one file. One that is unresolved, or resolved
+only to an outer folder, borrows the node of a namesake with a better match, so that their graphs join.
+"""
 
 import time
 from collections.abc import Collection, Iterable, Mapping
@@ -42,7 +46,7 @@ def read_datasets(connection: Connection, ids: Iterable[str]) -> dict[str, Datas
 def record_datasets(
     changes: PendingRows, provider: Provider, stray_hint: str, mentions: Iterable[NamespacedName]
 ) -> Recorded:
-    """Stores and resolves what is new in the mentions, and returns the rows of them all. Needs the provider's lock."""
+    """Stores and resolves the new datasets among `mentions`, and returns all their rows. Needs the provider's lock."""
     named = [(_new_row(provider, stray_hint, mention), mention) for mention in mentions]
     same_uri = rows_where(changes.connection, datasets.c.uri_key, {new["uri_key"] for new, _ in named})
     stored = {row.id: row._asdict() for row in same_uri}
@@ -83,7 +87,7 @@ def resolve_again(
 
 
 def rejoin_namesakes(database: Database, workspace_id: str, *only: ColumnElement[bool], until: float = inf) -> None:
-    """After one provider's datasets have changed, moves every provider's to the nodes that they now share."""
+    """Resolves again, for every provider, the datasets that borrow or could borrow a namesake's node."""
     with database.reading() as connection:
         providers = providers_of(connection, workspace_id).values()
     # Files first return to folders of their own, which they can then lend.
@@ -99,7 +103,7 @@ def _in_borrowed_folder(provider: Provider) -> ColumnElement[bool]:
 
 
 def _may_borrow_node(_: Provider) -> ColumnElement[bool]:
-    """Unresolved datasets, and files that a namesake places elsewhere."""
+    """Selects unresolved datasets, and files that a namesake places in another folder."""
     namesake = datasets.alias()
     elsewhere = namesake.c.part_of_key.is_distinct_from(datasets.c.part_of_key)
     is_disputed = exists().where(namesake.c.uri_key == datasets.c.uri_key, elsewhere)
@@ -127,7 +131,7 @@ def _identity(row: DatasetRow) -> Identity:
 def _resolved(
     connection: Connection, provider: Provider, rows: Collection[DatasetRow], unseen: Collection[str] = ()
 ) -> dict[str, DatasetRow]:
-    """`unseen` are `uri_key`s known to have no row, which saves most events a query."""
+    """The rows with their resolution filled in. `unseen` lists `uri_key`s with no stored row, which saves a query."""
     workspace_id = provider.workspace_id
     identities = {row["id"]: _identity(row) for row in rows if not row["stray_hint"]}
     catalog = read_catalog(connection, workspace_id, provider.connector_ids, identities.values())
@@ -150,7 +154,7 @@ def _resolved(
 
 
 def _lenders(connection: Connection, workspace_id: str, borrowers: Mapping[str, str]) -> dict[str, Row[Any]]:
-    """Given `uri_key`s by dataset id, the namesake that knows most about each: the one with the innermost folder."""
+    """For each borrower's `uri_key`, the namesake with the best match: resolved, and to the innermost folder."""
     namesakes = rows_where(connection, datasets.c.uri_key, set(borrowers.values()))
     able = [row for row in namesakes if row.id not in borrowers and _can_lend_node(row._asdict())]
     providers = providers_of(connection, workspace_id) if able else {}
@@ -168,14 +172,14 @@ def _is_inner_folder(lender: Row[Any], own: ResolvedDataset) -> bool:
 
 
 def _can_lend_node(row: DatasetRow) -> bool:
-    """Whether it stands for more than its own name. A namesake that knows less then shares its node."""
+    """Whether the dataset's node says more than its URI does: it is resolved, or a symlink gives its path."""
     return not row["stray_hint"] and (row["resolution"] == "resolved" or _identity(row).main_name() != row["uri"])
 
 
 def _store(
     changes: PendingRows, provider: Provider, rows: Mapping[str, DatasetRow], before: Mapping[str, DatasetRow]
 ) -> None:
-    """When a dataset comes to stand for another node, its edges move to other links."""
+    """Writes the rows, and moves the edges of each dataset whose node has changed to the new node's links."""
     connection = changes.connection
     changes.put(datasets, rows.values())
     moved = [key for key, row in rows.items() if key in before and row["node"] != before[key]["node"]]

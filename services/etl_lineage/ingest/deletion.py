@@ -1,4 +1,4 @@
-"""Deleting runs, with their events and whatever only they have named."""
+"""Deleting runs, with their events and the datasets and edges that no other run names."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ _DELETED_AT_ONCE = 50
 
 
 def delete_run(database: Database, workspace_id: str, run_id: str, provider_key: str | None = None) -> int:
-    """From each provider that has it, unless one is named. Returns how many had."""
+    """Deletes a run from one provider, or from all, and returns the number of providers that had it."""
     with database.reading() as connection:
         providers = [p for p in providers_of(connection, workspace_id).values() if provider_key in (None, p.key)]
     deleted = sum(
@@ -34,7 +34,7 @@ def delete_run(database: Database, workspace_id: str, run_id: str, provider_key:
 
 
 def expire_runs(database: Database, workspace_id: str, before: datetime) -> int:
-    """Deletes runs and imported links that were last heard of before then. Job events stay: they are declarations."""
+    """Deletes runs and imported links last updated before then. Job events are kept, since they describe no run."""
     with database.reading() as connection:
         providers = providers_of(connection, workspace_id).values()
     deleted = 0
@@ -68,7 +68,7 @@ def _delete_all(database: Database, workspace_id: str, provider_key: str, *chose
 
 
 def _delete(connection: Connection, run_keys: Sequence[str]) -> set[str]:
-    """Returns the `uri_key` of each dataset that went with the runs."""
+    """Deletes the runs, and returns the `uri_key` of each dataset that was deleted with them."""
     step_ids = connection.scalars(select(steps.c.id).where(steps.c.run_key.in_(run_keys))).all()
     subjects = {row.subject_id for row in rows_where(connection, mentions.c.step_id, step_ids)}
     delete_edges(connection, list(rows_where(connection, edges.c.step_id, step_ids)))

@@ -27,7 +27,7 @@ Pair = tuple[NamespacedName, NamespacedName]
 
 
 def stated_pairs(job: Job) -> set[Pair] | None:
-    """The edges of the job's `lineage` facet. Without one, each input is taken to feed each output."""
+    """The (input, output) pairs in the job's `lineage` facet, or None if it has no such facet."""
     if not job.facets.lineage:
         return None
 
@@ -49,7 +49,7 @@ def stated_pairs(job: Job) -> set[Pair] | None:
 
 
 def column_mappings(outputs: Iterable[Dataset], job: Job | None) -> Mapping[Pair, set[tuple[str, str, str]]]:
-    """For each pair of datasets: input column, output column, and whether the value itself flows."""
+    """For each pair of datasets, its set of (input column, output column, "direct" or "indirect")."""
     mappings: dict[Pair, set[tuple[str, str, str]]] = defaultdict(set)
     for target, sources in _column_sources(outputs, job):
         by_dataset = defaultdict(set)

@@ -95,7 +95,7 @@ class _Statistics(Part):
 
 
 class StatisticsFacets(Part):
-    """Of `inputFacets` and `outputFacets`."""
+    """The row counts in a dataset's `inputFacets` or `outputFacets`."""
 
     input_statistics: IfUsable[_Statistics] = _Statistics()
     output_statistics: IfUsable[_Statistics] = _Statistics()
@@ -211,7 +211,7 @@ class Event(Part):
     @model_validator(mode="before")
     @classmethod
     def _without_other_kinds_fields(cls, event: object) -> object:
-        """The schema leaves those unchecked. Marquez's job events have an eventType, for one."""
+        """Drops the fields that this kind of event does not define. Marquez's job events have an eventType, for one."""
         if not isinstance(event, dict) or (event.get("job") and event.get("run") is not None):
             return event
         unused = ("eventType",) if event.get("job") else ("eventType", "run", "inputs", "outputs")

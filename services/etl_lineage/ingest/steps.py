@@ -33,7 +33,7 @@ T = TypeVar("T", str, "JobReference")
 
 
 class JobReference(NamedTuple):
-    """A job, perhaps with a run of it. What a run says of itself outranks what its actions say of it."""
+    """A job, and perhaps one of its runs. `first_hand` is false, and sorts lower, if only a child run named it."""
 
     first_hand: bool
     namespace: str
@@ -79,7 +79,7 @@ class Step:
 
 
 def step_of(event: Event, job: Job) -> Step:
-    """Without its datasets."""
+    """The step that one event describes, without its datasets."""
     own = JobReference(True, job.namespace, job.name, str(event.run.run_id) if event.run else "")
     step = Step(own, event.event_time, event.event_time, merge_into=merge_target(event))
     if not event.run:
@@ -113,7 +113,7 @@ def _is_spark_action(event: Event, job: Job, parent: JobReference) -> bool:
 
 
 def application_of(action: Step, application: JobReference) -> Step:
-    """What an action shows of its application: that it is alive, or that it has failed."""
+    """The step of a Spark application as one of its actions implies it: running, or failed."""
     failed = action.state == "FAIL"
     return Step(
         application,
@@ -148,7 +148,7 @@ def merge(old: Step | None, new: Step) -> Step:
 
 
 def shortened(step: Step, most: int) -> Step:
-    """With at most so many inputs, outputs and stated pairs."""
+    """The step with at most `most` inputs, outputs and stated pairs."""
     inputs, outputs = (frozenset(sorted(keys)[:most]) for keys in (step.inputs, step.outputs))
     return replace(
         step,
@@ -182,7 +182,7 @@ def merge_target(event: Event) -> str | None:
 
 
 def outputs_of(event: Event) -> tuple[Dataset, ...]:
-    """On Databricks a MERGE INTO can come with no output. It reads its target too, so that is among the inputs."""
+    """The event's outputs. On Databricks a MERGE INTO can have none, and its target is then found among the inputs."""
     target = None if event.outputs else merge_target(event)
     if not target:
         return event.outputs

@@ -47,7 +47,7 @@ def receive(
     connector_hint: str = "",
     origin: Origin = "openlineage",
 ) -> str:
-    """Returns "stored", "quarantined" (which is stored too) or "duplicate"."""
+    """Stores and applies one event. Returns "stored", "quarantined" (which is stored too) or "duplicate"."""
     event, now = parse_event(body), datetime.now(UTC)
     with database.writing() as connection:
         provider = lock_provider(connection, workspace_id, provider_key, event_at=now)
@@ -72,14 +72,14 @@ def receive(
 
 
 def forget_derived(connection: Connection, provider: Provider) -> None:
-    """Puts all of a locked provider's events in its backlog."""
+    """Deletes all that was derived from a locked provider's events, and puts the events in its backlog."""
     for table in (links, edges, mentions, replacements, steps, datasets):
         connection.execute(delete(table).where(table.c.provider_id == provider.id))
     connection.execute(update(events).where(events.c.provider_id == provider.id).values(applied=False))
 
 
 def apply_backlog(database: Database, workspace_id: str, provider_key: str, *, until: float = inf) -> None:
-    """Safe beside new events, and to resume after a crash, since order does not matter."""
+    """Applies a provider's waiting events. Order does not matter, so it is safe beside new events and after a crash."""
     while time.monotonic() < until:
         with database.writing() as connection:
             provider = lock_provider(connection, workspace_id, provider_key)
@@ -98,7 +98,7 @@ def apply_backlog(database: Database, workspace_id: str, provider_key: str, *, u
 
 
 def apply_backlogs(database: Database, seconds: float) -> None:
-    """Of every provider, as after an upgrade. What the time does not allow is left to the next sync."""
+    """Applies every provider's waiting events for up to `seconds`. The next sync applies the rest."""
     until = time.monotonic() + seconds
     behind = select(providers).where(exists().where(events.c.provider_id == providers.c.id, _IS_WAITING))
     with database.reading() as connection:
@@ -119,6 +119,8 @@ class Applied(NamedTuple):
 
 
 def apply_event(changes: PendingRows, provider: Provider, stray_hint: str, event: Event) -> Applied:
+    """Adds the event's datasets, step and edges to `changes`. Needs the provider's lock."""
+
     def key(named: NamespacedName) -> str:
         return dataset_id(provider, stray_hint, named)
 
@@ -171,7 +173,7 @@ def _own_id(provider: Provider, step: Step) -> str:
 
 
 def _record_step(changes: PendingRows, provider: Provider, own_id: str, seen: Step) -> list[EdgeRow]:
-    """Returns the edges that are new, or whose time has moved."""
+    """Merges the step into the stored one, and returns the edges that are new or have a new time."""
     connection = changes.connection
     wanted = [own_id, step_id(provider.id, seen.application.run_id)] if seen.application else [own_id]
     stored = steps_by_id(rows_where(connection, steps.c.id, wanted))

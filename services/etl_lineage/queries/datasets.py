@@ -1,4 +1,4 @@
-"""Finding datasets, and accounting for those that no catalog vouches for."""
+"""Searching for datasets, listing a folder's files, and reporting the datasets that match no catalog."""
 
 from typing import Any
 

@@ -27,7 +27,7 @@ def sources_of(providers: Iterable[Provider]) -> list[dict[str, str]]:
 
 
 def read_edges(connection: Connection, query: Query) -> dict[str, Any]:
-    """Each pair of names once, however many runs and providers have seen it. A file keeps its own name here."""
+    """A page of distinct (input, output) pairs. Files appear under their own names, not their folder's."""
     providers = providers_of(connection, query.workspace_id)
     source, target = datasets.alias("source"), datasets.alias("target")
     pairs = (
@@ -47,7 +47,7 @@ def read_edges(connection: Connection, query: Query) -> dict[str, Any]:
 
 
 def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any]:
-    """Every sighting of one edge, newest first, and the columns that flow along it."""
+    """A page of the runs that reported one edge, newest first, and the edge's column mappings."""
     ends = {"input": location_uri(query.input), "output": location_uri(query.output)}
     # Every column of the index is given, or all links of one end would be read.
     matching = select(links).where(links.c.has_columns.in_([False, True]))

@@ -57,16 +57,22 @@ class Edge:
 
 
 class Walk:
+    """A breadth-first walk from a dataset or column, in a fixed order, so that a page can start at any edge.
+
+    A level is the edges at one depth in one direction. Links are read from an index only as they are needed; a level is
+    read whole only to find where the next one starts.
+    """
+
     def __init__(
         self, connection: Connection, workspace_id: str, roots: Sequence[Point], part_ids: Sequence[str] = ()
     ) -> None:
-        """`part_ids` name a root that is a file or partition. Only its own edges are followed from it."""
+        """If the root is a file or partition, `part_ids` are its dataset ids, and only its own edges are followed."""
         self._connection, self._workspace_id, self._part_ids = connection, workspace_id, part_ids
         self._has_columns = bool(roots[0].column)
         self._roots = {root.uri: {root.column} for root in roots}
 
     def edges(self, near_ends: Sequence[End], depth: int, after: Position | None) -> Iterator[Edge]:
-        """Nearer edges first. Each direction is walked apart: what else an upstream table feeds is not lineage."""
+        """Yields edges, nearest first. Each direction is walked alone, which skips upstream tables' other outputs."""
         passed: list[tuple[End, _Frontier]] = []
         last_of: dict[End, Iterable[Edge]] = {}
         for level, (distance, near) in enumerate(product(range(1, depth + 1), near_ends)):
@@ -115,7 +121,7 @@ class Walk:
             )
 
     def _links(self, near: End, uri: str, is_part: bool, start: Position | None) -> Iterator[Row[Any]]:
-        """In the order of their far ends, whose place in it is the last two values of each row."""
+        """Yields a dataset's links, sorted by their far end. The last two values of each row are that sort key."""
         order = [links.c[f"{_FAR[near]}_order"], links.c[f"{_FAR[near]}_key"]]
         query = select(links, *(column.label(None) for column in order)).where(links.c.has_columns == self._has_columns)
         if is_part:
@@ -189,7 +195,7 @@ class _Start:
 
 
 def read_graph(connection: Connection, query: GraphQuery) -> dict[str, Any]:
-    """Nearer edges come first, and the walk stops as soon as the page is full."""
+    """A page of the graph around a dataset or column, with the nearest edges first."""
     start = _find(connection, query)
     roots = [start.uri] if start.part_ids else sorted({node["uri"] for node in start.nodes})
     walk = Walk(connection, query.workspace_id, [Point(uri, query.column or "") for uri in roots], start.part_ids)
@@ -235,7 +241,7 @@ def _files(connection: Connection, query: GraphQuery, uri: str) -> dict[str, Any
 
 
 def _runs(connection: Connection, edge: Edge, start: _Start) -> dict[str, Any]:
-    """How many runs have seen the edge, and how the latest ended. Job events and imported links are no runs."""
+    """How many runs reported the edge, and the latest one's state. Job events and imported links do not count."""
     newest = _SIGHTINGS
     for end, point in (("input", edge.input), ("output", edge.output)):
         if start.part_ids and point.uri == start.uri:

@@ -40,7 +40,7 @@ def page_of(
     *,
     descending: bool = False,
 ) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
-    """The rows after the token's, so that what is added meanwhile neither repeats nor hides any."""
+    """A page of rows and the next token. Tokens hold a sort key, so new rows cause no repeats or gaps."""
     return merged_page_of(connection, query, [rows], order, descending=descending)
 
 
@@ -52,7 +52,7 @@ def merged_page_of(
     *,
     descending: bool = False,
 ) -> tuple[Sequence[Row[*tuple[Any, ...]]], str | None]:
-    """One page of the rows of them all."""
+    """Like `page_of`, over the rows of several queries merged in order."""
 
     def position_of(row: Row[*tuple[Any, ...]]) -> list[Any]:
         return [row._mapping[column] for column in order]

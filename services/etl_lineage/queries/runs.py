@@ -100,7 +100,7 @@ def _filters(query: RunsQuery, provider_ids: Sequence[str]) -> Iterator[ColumnEl
 
 
 def _members(connection: Connection, sizes: Mapping[str, int], most: int | None) -> Mapping[str, list[Step]]:
-    """The steps of each run, as far as they are needed for lists of that length."""
+    """The steps of each run: all of them, or enough to fill lists of `most` items."""
     wanted = select(steps.c.run_key, SHORT_SUMMARY if most else steps.c.summary)
     large = [run_key for run_key, size in sizes.items() if most and size > most]
     queries = [wanted.where(steps.c.run_key == run_key).limit(most) for run_key in large]
@@ -112,7 +112,7 @@ def _members(connection: Connection, sizes: Mapping[str, int], most: int | None)
 
 
 class _Contents:
-    """What a run's steps add up to."""
+    """The inputs, outputs and edges of all of a run's steps."""
 
     def __init__(self, members: Sequence[Step], most: int | None) -> None:
         self._members = members

@@ -1,4 +1,4 @@
-"""HTTP to addresses that a workspace chose, kept away from the service's own network."""
+"""HTTP to hosts that users name, with a guard against requests to the service's own network (SSRF)."""
 
 import socket
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,7 @@ class Network:
         return cls(environ.get(ALLOW_PRIVATE_VARIABLE, "").lower() == "true", environ.get("REQUESTS_CA_BUNDLE"))
 
     def addresses(self, host: str) -> Sequence[str]:
-        """All of the host's addresses, provided that every one of them may be used."""
+        """The host's addresses. Raises CatalogError if any of them is not allowed."""
         found = self.look_up(host)
         for address in map(_destination, found):
             # Metadata servers, which hand out the service's own credentials, are link-local.

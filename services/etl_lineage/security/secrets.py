@@ -36,7 +36,7 @@ class Secrets:
         return cls(grants, environ)
 
     def require_grant(self, workspace_id: str, reference: str, url: str) -> None:
-        """Also for a token that was obtained with the secret."""
+        """Raises unless the workspace may send this secret, or a token obtained with it, to the URL's host."""
         target = urlsplit(url)
         if target.scheme != "https":
             raise CatalogError(f"Credentials are sent only over https, and {target.hostname} was given as http.")

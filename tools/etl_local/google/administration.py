@@ -61,7 +61,7 @@ class Deployment:
         self._make_hash_key(stage.hash_key_secret)
 
     def _make_hash_key(self, version: str) -> None:
-        """Once, so that a value keeps its hash for as long as the stage's folder lasts."""
+        """Creates the secret only if it is missing, so that hashed values stay the same across restarts."""
         *_, secret, _, number = version.split("/")
         while len((self._records.get("secret", secret) or {}).get("versions", [])) < int(number):
             self.add_secret(secret, secrets.token_hex(32))

@@ -43,7 +43,7 @@ _SHOW_LATER_BYTES = 32 * 2**20
 
 
 class LocalCloud:
-    """Serves while it is entered. Only one process at a time can enter a folder."""
+    """Runs the local services inside a `with` block. Only one process at a time can open a folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()

@@ -24,7 +24,7 @@ _EARLY_EXITS = 3
 
 
 class Instance:
-    """Takes calls from the moment it is entered; they wait until the server is up. It is restarted if it dies."""
+    """A service's process, restarted if it dies. Calls made during start-up wait until it is ready."""
 
     title: str
     package: str
@@ -60,7 +60,7 @@ class Instance:
         return f"http://127.0.0.1:{self._port}"
 
     def restart(self, changes: Mapping[str, str] = {}) -> None:
-        """Kills the instance, requests and all, and starts one with these changes to its environment."""
+        """Kills the process, with any requests in flight, and starts one with these changes to its environment."""
         with self._lock:
             self._environment |= changes
             self._child.kill()
@@ -68,7 +68,7 @@ class Instance:
                 self._child = self._start()
 
     def post(self, path: str, body: bytes = b"", headers: Mapping[str, str] = {}) -> tuple[int, bytes]:
-        """Raises OSError or HTTPException when there is no answer."""
+        """Returns the response's status and body. Raises OSError or HTTPException if there is no response."""
         with closing(HTTPConnection("127.0.0.1", self._port, timeout=REQUEST_SECONDS)) as connection:
             connection.request("POST", path, body, headers)
             response = connection.getresponse()

@@ -33,7 +33,7 @@ def event_headers(resource: Json) -> dict[str, str]:
 
 
 class Eventarc:
-    """Leaving does not wait for requests in flight. Their events stay stored, and are sent again at the next start."""
+    """Sends events inside a `with` block. Those unacknowledged at its end are sent again at the next start."""
 
     def __init__(self, objects: Objects, faults: Faults, trigger: Trigger) -> None:
         self._objects = objects

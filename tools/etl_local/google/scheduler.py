@@ -1,4 +1,4 @@
-"""Cloud Scheduler, in a hurry: it calls the sweep often, and at once when asked."""
+"""Cloud Scheduler: calls the trigger's sweep every few seconds, and at once after `hurry`."""
 
 import threading
 from collections.abc import Callable

@@ -12,7 +12,7 @@ from etl_local.server.json_api import Json
 
 
 class Database:
-    """One connection for all threads. Holding `lock` makes several steps one."""
+    """A SQLite connection that all threads share. Hold `lock` to keep other threads out between statements."""
 
     def __init__(self, path: Path, tables: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,7 @@ class Database:
 
 
 class Records(Database):
-    """JSON resources by kind and name."""
+    """A store of JSON resources, keyed by kind and name."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "CREATE TABLE IF NOT EXISTS records (kind, name, body, PRIMARY KEY (kind, name))")

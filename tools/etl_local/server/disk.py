@@ -1,4 +1,4 @@
-"""A full disk stops the local stage as a power cut would: nothing more is written, and the next start goes on."""
+"""Detects a full disk. The local stage then stops writing, as in a crash, and the next start finishes the work."""
 
 import errno
 import os
@@ -28,7 +28,7 @@ class Disk:
 
     @property
     def full(self) -> bool:
-        """Stays true, since a failed write gives its space back, and would only fail again."""
+        """Whether the disk has been full at any time. A failed write frees its space, but would only fail again."""
         # Batches work in the temporary folder.
         for folder in filter(Path.is_dir, (self._folder, Path(tempfile.gettempdir()))):
             usage = shutil.disk_usage(folder)
@@ -36,7 +36,7 @@ class Disk:
         return self._full
 
     def explains(self, error: BaseException | str | None) -> bool:
-        """Whether a failure is the disk's."""
+        """Whether a full disk is the cause of this error."""
         self._full |= is_no_room(error)
         return self.full
 
@@ -49,7 +49,7 @@ class Disk:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Turns whatever the disk makes fail, in any thread, into that one message."""
+        """Replaces any error that a full disk causes, in any thread, with the message of `check`."""
         usual = threading.excepthook
         threading.excepthook = lambda failure: None if self.explains(failure.exc_value) else usual(failure)
         try:

@@ -31,5 +31,5 @@ def identifier(name: str) -> str:
 
 
 def file_list(paths: Iterable[Path]) -> str:
-    """DuckDB takes every path for a pattern."""
+    """The paths as a DuckDB list, escaped because DuckDB treats every path as a glob."""
     return "[" + ", ".join(literal(glob.escape(str(path))) for path in paths) + "]"

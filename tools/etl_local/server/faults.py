@@ -68,7 +68,7 @@ class Faults:
         self.fail("datalineage.*", 403, times=None, message=message, reason="IAM_PERMISSION_DENIED")
 
     def clear(self) -> None:
-        """Puts every switch back."""
+        """Resets every switch, and forgets the failures set by `fail`."""
         fresh = Faults()
         with self._lock:
             self._failures.clear()

@@ -1,4 +1,4 @@
-"""The folder that holds a local stage: what lies where, and which process owns it."""
+"""The layout of a local stage's folder, and the lock that gives it one owner."""
 
 import fcntl
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def driver_log(folder: Path, batch_id: str) -> Path:
 
 
 def cloud_folder(folder: Path, part: str) -> Path:
-    """Where a service keeps what is not meant to be read or changed by hand."""
+    """The path of a service's private data, which users should not read or edit."""
     return folder.absolute() / "cloud" / part
 
 
@@ -51,7 +51,7 @@ def check_format(folder: Path) -> None:
 
 
 def running_endpoint(folder: Path) -> str | None:
-    """Where the process that owns the folder answers. Its lock dies with it, so a stale address is never given."""
+    """The URL of the process that owns the folder, or None. The lock ends with the process, so it is never stale."""
     try:
         with (folder / "endpoint").open() as file:
             try:
@@ -65,6 +65,7 @@ def running_endpoint(folder: Path) -> str | None:
 
 @contextmanager
 def owning(folder: Path, endpoint: str) -> Iterator[None]:
+    """Locks the folder for this process and publishes its endpoint. Raises StageBusyError if it is taken."""
     folder.mkdir(parents=True, exist_ok=True)
     check_format(folder)
     with (folder / "format").open("a") as lock:

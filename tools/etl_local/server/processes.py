@@ -60,7 +60,7 @@ class Child:
         self.pid = self._process.pid
 
     def wait(self) -> int:
-        """Waits for the first process, then ends what it left behind."""
+        """Waits for the process, kills any children that it left, and returns its exit status."""
         status = self._process.wait()
         self.kill()
         return status

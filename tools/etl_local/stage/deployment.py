@@ -44,7 +44,7 @@ def local_stage(release: str, settings: Settings, feed_file: FeedFile | None = N
 
 
 def provision(cloud: LocalCloud, stage: Stage) -> None:
-    """Creates what is missing. From then on, each object that lands in the raw bucket has an event waiting."""
+    """Creates the stage's missing resources, as Terraform would. New raw objects then queue events."""
     cloud.create_bucket(stage.raw_bucket, versioned=True)
     for bucket in (stage.processed_bucket, stage.state_bucket, stage.spark_bucket):
         cloud.create_bucket(bucket)
@@ -58,7 +58,7 @@ def provision(cloud: LocalCloud, stage: Stage) -> None:
 
 
 class LocalStage:
-    """Runs while it is entered. `environment` is added to the trigger's, and `source` replaces its main.py."""
+    """Runs the stage inside a `with` block. `environment` is added to the trigger's; `source` replaces its main.py."""
 
     def __init__(
         self, cloud: LocalCloud, stage: Stage, *, environment: Mapping[str, str] = {}, source: Path | None = None

@@ -45,11 +45,11 @@ class Served:
 
 class _QuietHandler(WSGIRequestHandler):
     def log(self, *_: Any) -> None:
-        """The terminal belongs to the command."""
+        """Logs nothing, to keep the command's output clean."""
 
 
 class LocalLineage:
-    """Several can be open on one folder, in one process or in many."""
+    """The lineage of one local stage. Several can be open on one folder, in one process or in many."""
 
     def __init__(self, folder: Path, google: Google, stage: Stage) -> None:
         service = Service.open(f"sqlite:///{folder / 'lineage.db'}", google)
@@ -87,7 +87,7 @@ class LocalLineage:
         receive(self._database, WORKSPACE, self._provider(source, _destination(event)), json.dumps(event).encode())
 
     def copy_run(self, event: dict[str, Any]) -> None:
-        """Shows the run and columns of an event that went only to Google, whose links have neither."""
+        """Stores an event that was sent only to Google, whose links carry no runs or columns."""
         with self._database.reading() as connection:
             known = read_runs(connection, RunsQuery(workspace_id=WORKSPACE, page_size=1, run_id=event["run"]["runId"]))[
                 "runs"
@@ -112,7 +112,7 @@ class LocalLineage:
 
     @contextmanager
     def serving(self) -> Iterator[Served]:
-        """On a free port of 127.0.0.1, with a token that ends when the server does."""
+        """Serves the API and page on a free port of 127.0.0.1, with a token that is revoked afterwards."""
         from etl_lineage.api.app import web_app
 
         server = make_server("127.0.0.1", 0, web_app(self._service), threaded=True, request_handler=_QuietHandler)
@@ -125,7 +125,7 @@ class LocalLineage:
             revoke_token(self._database, token.split("_")[1])
 
     def _provider(self, source: str, destination: DestinationName) -> str:
-        """Returns its key. A provider has one destination, so each gets its own when it is first needed."""
+        """Creates the provider for this source and destination if it is missing, and returns its key."""
         key = f"{source}-{destination}"
         bindings = [
             {"connector_id": self._raw, "role": "source"},
@@ -143,7 +143,7 @@ class LocalLineage:
 
 
 def _destination(event: dict[str, Any]) -> DestinationName:
-    """A failed load has no output, and any provider resolves its file."""
+    """The destination that an event wrote to. A failed load has no output, and counts as Parquet."""
     for output in event.get("outputs", ()):
         if output["namespace"] == "bigquery":
             return "bigquery"

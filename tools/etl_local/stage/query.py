@@ -64,7 +64,7 @@ def _create_current_view(connection: "DuckDBPyConnection", feed: Feed, state_fol
 
 
 def _table_version(feed: Feed, state_folder: Path) -> str:
-    """Each rebuild starts a schema of its own."""
+    """The version of the feed's table. Each rebuild starts a new one, with its own schema."""
     path = state_folder / TASK_LIST
     tasks = decode(TaskList, path.read_text(encoding="utf-8"), str(path)) if path.exists() else TaskList()
     return tasks.versions.get(feed.table_id, "")

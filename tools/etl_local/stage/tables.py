@@ -18,7 +18,7 @@ from etl_local.server.json_api import Json
 
 
 def rows_query(folder: Path, location: Location) -> str | None:
-    """None while the table has no file, or does not exist."""
+    """SQL that selects the table's rows, or None if the table is missing or has no files."""
     match location:
         case ParquetLocation():
             return _parquet_rows(folder, location)

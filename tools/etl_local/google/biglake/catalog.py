@@ -1,4 +1,4 @@
-"""The catalog's routes. Each version of a table's metadata is also a file in the table's folder, as in BigLake."""
+"""BigLake's Iceberg REST catalog. Each version of a table's metadata is also written to the table's folder."""
 
 import json
 import re
@@ -45,7 +45,7 @@ class IcebergCatalog:
         ]
 
     def create(self, warehouse: str) -> None:
-        """With its bucket, which `warehouse` names."""
+        """Creates the catalog, and the bucket that `warehouse` names."""
         self._objects.create_bucket(warehouse.removeprefix("gs://"), False)
         self._records.put(_CATALOG_KIND, "", {"warehouse": warehouse})
 

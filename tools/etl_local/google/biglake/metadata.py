@@ -112,7 +112,7 @@ def _add_spec(table: Json, update: Json) -> None:
 
 
 def _choosing(target: str, key: str, id_key: str) -> Callable[[Json, Json], None]:
-    """An id of -1 stands for the one that was added last."""
+    """An update that sets the current schema or spec. An id of -1 means the one added last."""
     return lambda table, update: table.update({target: (table[key][-1] if update[id_key] == -1 else update)[id_key]})
 
 

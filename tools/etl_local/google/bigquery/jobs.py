@@ -1,4 +1,4 @@
-"""Jobs. Each runs while it is inserted, and is recorded in one transaction with the table that it changes."""
+"""BigQuery's jobs. Each runs inside its insert call, and is saved in one transaction with the table that it changes."""
 
 import re
 import uuid
@@ -99,7 +99,7 @@ class Jobs:
         return query(config["query"], self._tables, self._folder)
 
     def _tidy(self) -> None:
-        """Files that no table lists stay until the next start, since another process may still be reading them."""
+        """Deletes the files that no table lists. Only once per start, since a query may still be reading later ones."""
         if not self._tidied:
             self._folder.mkdir(exist_ok=True)
             listed = {name for table in self._tables.all() for name in table.files}

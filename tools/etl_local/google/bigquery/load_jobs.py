@@ -16,7 +16,7 @@ _MOST_URIS = 10_000
 
 
 def load(config: Json, tables: Tables, objects: Objects, folder: Path) -> tuple[Table, Json]:
-    """The table as the load leaves it, not saved yet, and the load's statistics."""
+    """Returns the table with the files added, not yet saved, and the job's statistics."""
     import pyarrow
 
     if config.get("sourceFormat") != "PARQUET":
@@ -130,7 +130,7 @@ _INHERITED = (*_LAYOUT, "schema", "description", "labels")
 
 
 def copy(config: Json, tables: Tables) -> tuple[Table, Json]:
-    """The target as the copy leaves it, not saved yet. It keeps its grants, and takes the source's columns."""
+    """Returns the target with the source's rows and columns, not yet saved, and the job's statistics."""
     sources = config.get("sourceTables") or [config.get("sourceTable", {})]
     if len(sources) != 1 or config.get("writeDisposition") != "WRITE_TRUNCATE":
         raise ApiError(400, "The local stage copies only one table at a time, with WRITE_TRUNCATE.")

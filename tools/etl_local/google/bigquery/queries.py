@@ -73,7 +73,7 @@ def query(config: Json, tables: Tables, folder: Path) -> tuple[Table | Rows | Dr
 
 
 def view_fields(text: str, tables: Tables, folder: Path) -> Fields:
-    """The columns that a view has now. As at Google, a query that cannot run makes no view."""
+    """The columns of a view with this query. An invalid query raises, as it does in BigQuery."""
     with _connection(folder) as connection:
         return _rows(connection, f"SELECT * FROM ({_translate(text, {}, tables, folder)}\n) LIMIT 0").fields
 
@@ -127,7 +127,7 @@ def _parameter(kind: Json, value: Json) -> str:
 
 
 def _delete(connection: Any, table: Table, where: str, folder: Path) -> tuple[Table, int]:
-    """`where` is all that follows the table's name: its alias, if it has one, and the condition."""
+    """Returns the table without the matching rows, and their count. `where` is all SQL after the table's name."""
     rows = select_rows(table, folder, with_file=True)
     hits = connection.execute(f"SELECT {_FILE_COLUMN}, count(*) FROM ({rows}) {where} GROUP BY 1").fetchall()
     files = dict(table.files)
@@ -201,7 +201,7 @@ def _type(field: Json, path: str, table: Table) -> str:
 
 
 def _filled(field: Json, value: str, depth: int) -> str:
-    """BigQuery has no null array: it reads back empty."""
+    """SQL that replaces null arrays in the value with empty ones, as BigQuery does."""
     holds_arrays = any(one["mode"] == "REPEATED" for _, one in walk(field.get("fields", [])))
     if field["mode"] == "REPEATED":
         if holds_arrays:

@@ -18,6 +18,7 @@ _COLUMNS = 10_000
 
 
 def checked(fields: Fields) -> Fields:
+    """The fields with their types and modes normalised. Raises if BigQuery would refuse them."""
     result = _checked(fields, "", 0)
     if sum(1 for _ in walk(result)) > _COLUMNS:
         raise ApiError(400, f"Too many fields: a table can have {_COLUMNS}, nested ones included.")
@@ -57,7 +58,7 @@ def walk(fields: Fields, parent: str = "") -> Iterator[tuple[str, Json]]:
 
 
 def check_growth(old: Fields, new: Fields) -> None:
-    """An update may add fields that are not required, and relax required ones."""
+    """Raises unless the update only adds optional fields or relaxes required ones."""
     before, after = dict(walk(old)), dict(walk(new))
     for path, field in before.items():
         if path not in after:
@@ -70,7 +71,7 @@ def check_growth(old: Fields, new: Fields) -> None:
 
 
 def accepting(table: Fields, incoming: Fields, options: Collection[str] = (), parent: str = "") -> Fields:
-    """The table's fields once it has taken rows of the incoming ones. `options` are a load's schemaUpdateOptions."""
+    """The table's fields after a load with the incoming ones. `options` are the load's schemaUpdateOptions."""
     rest = {field["name"].lower(): field for field in incoming}
     may_relax = "ALLOW_FIELD_RELAXATION" in options
     result = []

@@ -68,7 +68,7 @@ class Tables:
         ]
 
     def create_dataset(self, project: str, name: str, declared: Json) -> bool:
-        """False when it was there already."""
+        """Returns False if the dataset already exists."""
         if not re.fullmatch(r"[A-Za-z0-9_]{1,1024}", name):
             raise ApiError(400, f"Invalid dataset ID {name!r}. Use letters, digits and underscores.")
         identity = {"id": f"{project}:{name}", "datasetReference": {"projectId": project, "datasetId": name}}
@@ -207,6 +207,8 @@ def _page(request: Request, key: str, items: list[Json]) -> Json:
 
 
 class Access:
+    """A table's grants and row access policies. They are stored with the table, and not enforced."""
+
     def __init__(self, records: Records, tables: Tables) -> None:
         self._records = records
         self._tables = tables

@@ -1,4 +1,4 @@
-"""The life of batches: recorded, run, ended, and run again after a restart."""
+"""The state of each batch: queued, running, ended, or run again after a restart."""
 
 import threading
 from collections.abc import Callable
@@ -71,7 +71,7 @@ class Batches:
             thread.start()
 
     def end(self, batch_id: str, state: str = "SUCCEEDED", message: str = "", *, kill: bool = True) -> None:
-        """Moves an unfinished batch to any state. Without `kill`, its job goes on, as one thought dead can."""
+        """Moves an unfinished batch to any state. With `kill=False` its process runs on, as a zombie job's does."""
         with self._records.transaction():
             batch = self._records.get(_ALIVE, batch_id)
             if batch is None:
@@ -88,6 +88,7 @@ class Batches:
             run.kill()
 
     def vanish(self, batch_id: str) -> None:
+        """Kills the batch and deletes every record of it."""
         with self._records.transaction():
             self.kill(batch_id)
             self._runs.pop(batch_id, None)
@@ -95,13 +96,13 @@ class Batches:
                 self._records.delete(kind, batch_id)
 
     def resume(self) -> None:
-        """A real batch does not die with a laptop. The nearest thing is to run it again, which the job allows."""
+        """Runs the batches that were unfinished when the stage stopped. The job is safe to repeat."""
         if not self._faults.hold_batches:
             for batch_id in self.alive():
                 self.release(batch_id)
 
     def suspend(self) -> None:
-        """Kills what runs, and leaves it unfinished for `resume`."""
+        """Kills the running batches, and leaves them unfinished for `resume`."""
         with self._records.lock:
             runs, self._runs = self._runs, {}
         for run in runs.values():

@@ -44,7 +44,7 @@ _DRIVER_VARIABLE = "spark.dataproc.driverEnv."
 
 @dataclass(frozen=True)
 class Launch:
-    """What to give Python, and what to add to its environment."""
+    """The arguments of a batch's Python process, and the variables to add to its environment."""
 
     arguments: list[str]
     environment: dict[str, str]
@@ -64,7 +64,7 @@ def find_java() -> Path:
 def plan_launch(
     batch: Json, work: Path, fetch: Callable[[str], Path], buckets: Mapping[str, Path], master: str | None
 ) -> Launch:
-    """`fetch` puts a gs:// object in the `work` folder, where the driver runs."""
+    """Builds the batch's command line. `fetch` downloads a gs:// object into `work`, where the driver runs."""
     job = batch["pysparkBatch"]
     properties: dict[str, str] = batch.get("runtimeConfig", {}).get("properties", {})
     if "spark.jars.packages" in properties:
@@ -124,7 +124,7 @@ def _one_machine(work: Path, buckets: Mapping[str, Path]) -> dict[str, str]:
 
 
 def _cluster_environment(java: Path, spark: Path, work: Path) -> dict[str, str]:
-    """Executors in JVMs of their own need a Spark home, and write in it. This one is the batch's."""
+    """The environment for executors in JVMs of their own, with a Spark home that they can write to."""
     home = work / "spark-home"
     home.mkdir()
     for part in ("jars", "python"):
@@ -138,7 +138,7 @@ _WORK_PREFIX = "lakedrop-batch-"
 
 @contextmanager
 def _work_folder(folder: Path) -> Iterator[Path]:
-    """In the temporary folder, since Spark misreads paths with commas or brackets, which the stage's may have."""
+    """A temporary folder for one batch. Spark misreads commas and brackets, which the stage's path may have."""
     work = Path(tempfile.mkdtemp(prefix=_WORK_PREFIX))
     note = cloud_folder(folder, "batches") / work.name
     try:

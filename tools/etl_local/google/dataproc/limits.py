@@ -30,12 +30,12 @@ _CLAUSE = re.compile(r'(batch_id|batch_uuid|state|create_time|labels\.[\w-]+) *(
 
 
 def load_types() -> None:
-    """Takes half a second the first time."""
+    """Imports Dataproc's message types ahead of their first use, since that takes half a second."""
     import google.cloud.dataproc_v1  # noqa: F401
 
 
 def checked_batch(body: Json, batch_id: str, request_id: str) -> Json:
-    """The batch in the API's own spelling."""
+    """The batch as the API would return it. Raises if Dataproc would refuse it."""
     from google.cloud.dataproc_v1 import Batch
     from google.protobuf.json_format import MessageToDict, ParseError
 
@@ -120,7 +120,7 @@ class _Clause:
 
 
 def parse_filter(text: str) -> tuple[Callable[[Json], bool], bool]:
-    """The test for a batch, and whether only unfinished ones can pass it. OR binds tighter than AND."""
+    """A list filter as a predicate, and whether only unfinished batches can match. OR binds tighter than AND."""
     terms = [term.strip() for term in text.split(" AND ")] if text.strip() else []
     bare = [term[1:-1] if term.startswith("(") and term.endswith(")") else term for term in terms]
     groups = [[_clause(part.strip()) for part in term.split(" OR ")] for term in bare]
@@ -159,13 +159,13 @@ def usage(batches: Iterable[Json]) -> Counter[str]:
 
 
 def gibibytes(size: str) -> int:
-    """0 for what is not a size."""
+    """A size such as 250g in GiB, or 0 if the text is not a size."""
     number, unit = size[:-1], size[-1:].lower()
     return int(int(number) * {"k": 2**-20, "m": 2**-10, "g": 1, "t": 2**10}.get(unit, 0)) if number.isdecimal() else 0
 
 
 def shortfall(batch: Json, alive: Iterable[Json], limits: Mapping[str, int]) -> str | None:
-    """The message with which Dataproc fails a batch that it has accepted and has no room for."""
+    """Dataproc's failure message if the batch exceeds a quota, or else None."""
     wanted, used = usage([batch]), usage(alive)
     for metric, limit in limits.items():
         if wanted[metric] > (free := limit - used[metric]):

@@ -1,4 +1,4 @@
-"""An object's bytes on their way into the store."""
+"""Temporary files that hold an upload until it becomes an object."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ _MD5_UP_TO_BYTES = 32 * 2**20
 
 
 class Draft:
-    """A file that no reader can see yet."""
+    """An upload's bytes so far, with their running checksum."""
 
     def __init__(self, scratch: Path) -> None:
         self.path = scratch / uuid.uuid4().hex
@@ -36,7 +36,7 @@ class Draft:
             self.append(iter(lambda: file.read(CHUNK_BYTES), b""))
 
     def checksums(self, declared: Json) -> Json:
-        """Refuses content that differs from what its uploader declared."""
+        """The object's size and checksums. Raises if they differ from those that the uploader declared."""
         digests = {"crc32c": self._crc32c.to_bytes(4, "big")}
         if self.size <= _MD5_UP_TO_BYTES or declared.get("md5Hash"):
             with self.path.open("rb") as file:

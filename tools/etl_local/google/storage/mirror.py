@@ -24,6 +24,7 @@ CREATE TABLE IF NOT EXISTS shown (bucket, name, fingerprint, content, PRIMARY KE
 
 
 def fingerprint(path: Path | os.DirEntry[str]) -> str | None:
+    """The file's inode, size and modification time as text, or None if it is missing."""
     try:
         status = path.stat()
     except OSError:
@@ -45,22 +46,23 @@ class Mirror:
         return bucket_folder(self._folder, bucket)
 
     def mark(self, bucket: str, name: str) -> None:
+        """Records that the folder does not yet show this object's latest change."""
         self._database.run("INSERT OR IGNORE INTO behind VALUES (?, ?)", bucket, name)
 
     def behind(self) -> list[tuple[str, str]]:
         return self._database.run("SELECT bucket, name FROM behind")
 
     def shown(self, bucket: str) -> set[tuple[str, str]]:
-        """The name and fingerprint of each file in an editable bucket that stands for an object."""
+        """The name and fingerprint of each file in an editable bucket's folder that is a copy of an object."""
         return set(self._database.run("SELECT name, fingerprint FROM shown WHERE bucket = ?", bucket))
 
     def shows(self, bucket: str, name: str) -> dict[str | None, str]:
-        """The content that each known fingerprint of this file stands for."""
+        """For each recorded fingerprint of this file, the generation that it is a copy of."""
         statement = "SELECT fingerprint, content FROM shown WHERE bucket = ? AND name = ?"
         return dict(self._database.run(statement, bucket, name))
 
     def claim(self, bucket: str, name: str, mark: str | None, content: Path) -> None:
-        """Records that the file with this fingerprint stands for that content."""
+        """Records that the file with the fingerprint `mark` is a copy of that content."""
         self._database.run("INSERT OR REPLACE INTO shown VALUES (?, ?, ?, ?)", bucket, name, mark, content.name)
 
     def update(self, bucket: str, name: str, *, editable: bool, in_background: bool = False) -> None:
@@ -119,7 +121,7 @@ class Mirror:
         self._database.run("DELETE FROM behind WHERE bucket = ? AND name = ?", bucket, name)
 
     def _path(self, bucket: str, name: str) -> Path | None:
-        """None for a name that no file can have, or that a symbolic link would lead out of the bucket."""
+        """The object's path in the folder. None if no file can have its name, or a symbolic link is on the way."""
         parts = name.split("/")
         if any(part in ("", ".", "..") or "\0" in part or len(part.encode()) > 255 for part in parts):
             return None

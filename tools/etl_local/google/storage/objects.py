@@ -1,4 +1,4 @@
-"""What the buckets hold. SQLite is the truth, and each generation's bytes lie in a file that never changes."""
+"""Buckets and objects. Metadata is in SQLite, and each generation's bytes are in a file that never changes."""
 
 import json
 import re
@@ -106,7 +106,7 @@ class Objects:
         self._database.close()
 
     def create_bucket(self, name: str, versioned: bool) -> bool:
-        """False when it was there already."""
+        """Returns False if the bucket already exists."""
         if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,61}[a-z0-9]", name) or name.startswith("goog"):
             raise ApiError(400, f"Invalid bucket name: {name!r}")
         with self._database.lock:
@@ -116,7 +116,7 @@ class Objects:
         return is_new
 
     def notify_of(self, name: str) -> None:
-        """From now on, each new object of this bucket leaves an event."""
+        """Makes each new object of this bucket queue an event for Eventarc."""
         bucket = self.bucket(name)
         self._save(Bucket(name, bucket.created, bucket.versioned, notifies=True))
 
@@ -157,10 +157,11 @@ class Objects:
             start = (rows[-1].name, rows[-1].generation + 1) if versions else (rows[-1].name + "\0", 0)
 
     def content(self, version: Version) -> Path:
-        """The file goes when the version does, so open it inside `unchanging`."""
+        """The file with the version's bytes. Open it while holding `unchanging`, or a delete may remove it first."""
         return self._contents / str(version.generation)
 
     def unchanging(self) -> threading.RLock:
+        """A lock that holds off every change to objects."""
         return self._database.lock
 
     def draft(self) -> Draft:
@@ -183,7 +184,7 @@ class Objects:
         in_background: bool = False,
         already_shown: str | None = None,
     ) -> Version:
-        """Makes the draft the live version, and uses it up either way.
+        """Stores the draft as the object's live version. The draft is gone afterwards, even on failure.
 
         `already_shown` is the fingerprint of the file in the bucket's folder that the draft was copied from.
         """
@@ -219,7 +220,7 @@ class Objects:
         return new
 
     def delete(self, bucket: str, name: str, generation: int | None = None, guard: Guard | None = None) -> None:
-        """Naming the generation removes it for good. Otherwise a versioned bucket keeps it."""
+        """Deletes an object. A versioned bucket keeps it as an old version, unless `generation` is given."""
         home = self.bucket(bucket)
         kept = home.versioned and not generation
         with self._database.transaction():
@@ -260,7 +261,7 @@ class Objects:
 
 
 def past(prefix: str) -> str:
-    """A text above every name with this prefix, and below all later names. No name is longer than 1024 bytes."""
+    """The upper bound of a range scan over the names with this prefix. No name is longer than 1024 bytes."""
     return prefix + "\U0010ffff" * 257
 
 

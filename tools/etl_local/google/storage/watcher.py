@@ -95,7 +95,7 @@ class Watcher:
 
 
 class _ChangedError(Exception):
-    """The file is no longer as it was seen. The next look decides anew."""
+    """The file changed after it was scanned. The next scan handles it."""
 
 
 def _files(folder: Path | str, prefix: str) -> Iterator[tuple[str, str | None]]:
@@ -109,7 +109,7 @@ def _files(folder: Path | str, prefix: str) -> Iterator[tuple[str, str | None]]:
 
 
 def _open_for_writing(path: Path) -> bool:
-    """Tells a stalled download from a finished one. Linux refuses a read lease while any process may write."""
+    """Whether any process has the file open for writing, in which case Linux refuses a read lease."""
     if sys.platform == "linux":
         with path.open("rb") as file:
             try:
