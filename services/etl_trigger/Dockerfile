@@ -7,6 +7,8 @@ COPY requirements/trigger.txt requirements.txt
 RUN pip install --no-cache-dir --no-deps --only-binary :all: --requirement requirements.txt
 
 COPY libs/etl_core etl_core
+# For its schema store, from which lineage takes a table's columns.
+COPY libs/etl_loader etl_loader
 COPY services/etl_trigger etl_trigger
 # The import compiles the standard library's modules too, which the base image ships without bytecode.
 RUN python -m compileall -q . && python -c "import functions_framework, google.cloud.dataproc_v1" && chmod -R a+rX .

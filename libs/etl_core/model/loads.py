@@ -2,16 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from etl_core import objects
 from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, feed_names, is_scratch, table_id
 
 INPUT = "input/"
-STAGING = "staging/"
-REBUILDS = "rebuilds/"
+STAGING = objects.STAGED.prefix()
+REBUILDS = objects.REBUILD_FILE.prefix()
 
 
 def is_input(name: str) -> bool:
@@ -20,7 +21,7 @@ def is_input(name: str) -> bool:
 
 def rebuild_folder(rebuild_id: str) -> str:
     """Where, in the state bucket, a rebuild keeps what no reader may see yet."""
-    return f"{REBUILDS}{rebuild_id}/"
+    return objects.REBUILD_FILE.prefix(rebuild_id)
 
 
 def digest(*parts: object) -> str:
@@ -124,6 +125,17 @@ class StagedObject:
 
 
 @dataclass(frozen=True)
+class SchemaReference:
+    """What a stored manifest holds in place of its columns. `with_columns`, in the loader's schema store, reads it."""
+
+    version: int
+    # Whether the parts have year, month and day as columns.
+    partition_columns: bool
+    # In hexadecimal, a bit for each top-level column that the file had a value for. None after a transform.
+    filled: str | None
+
+
+@dataclass(frozen=True)
 class Staged:
     """A file that has been read and written to staging, where no reader of the output can see it."""
 
@@ -146,6 +158,8 @@ class Staged:
     new_columns: tuple[str, ...] = ()
     # As `keys`, for the table's other columns.
     absent_keys: dict[str, str] = field(default_factory=dict)
+    # If it is set, `schema`, `keys` and `absent_keys` are not stored, and are empty in a manifest that has been read.
+    reference: SchemaReference | None = None
 
 
 @dataclass(frozen=True)
@@ -171,8 +185,14 @@ class Manifest:
     # The rebuild under whose schema the rows were read.
     table_version: str = ""
 
+    def without_columns(self) -> "Manifest":
+        """The manifest as it is stored, whose size does not depend on the table's width."""
+        if not (self.staged and self.staged.reference):
+            return self
+        return replace(self, staged=replace(self.staged, schema=(), keys={}, absent_keys={}))
+
     def refused(self, error: str) -> "Manifest":
-        """The outcome when the destination will not take the committed rows, which is as final as a manifest."""
+        """The same load as a failure, for when the destination refuses its committed rows."""
         counts = self.staged.counts if self.staged else Counts()
         failed = Failed(error, Counts(counts.records, rejected=counts.rejected))
         return Manifest(self.load, self.run_id, self.committed_at, failed=failed)

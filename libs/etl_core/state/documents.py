@@ -53,6 +53,8 @@ def _damaged(where: str, why: str) -> FormatError:
 def _plain(value: Any) -> Any:
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, frozenset):
+        return sorted(value, key=str)
     return {field.name: getattr(value, field.name) for field in fields(value)}
 
 

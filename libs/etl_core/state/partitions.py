@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import UTC
 
-from etl_core.clock import Clock
-from etl_core.model.loads import Load
+from etl_core import objects
+from etl_core.model.loads import Load, Manifest, Staged
 from etl_core.state.bucket import Bucket
-from etl_core.state.ledger import Ledger
+from etl_core.state.documents import decode, encode
 
 LANDED_AT = "_landed_at"
 
@@ -23,8 +23,22 @@ def landing_day(load: Load) -> str:
 
 
 def partitions_of(load: Load, state: Bucket) -> Partitions:
-    """From the load's manifest, which holds whatever has become of its feed since."""
-    manifest = Ledger(state, Clock()).manifest(load)
-    if manifest and (staged := manifest.staged) and staged.partition_column:
-        return Partitions(staged.partition_column, frozenset(day for part in staged.parts for day in part.days))
-    return Partitions(LANDED_AT, frozenset([landing_day(load)]))
+    """The partitions that the load wrote to, whatever has become of its feed since."""
+    stored = state.read(objects.MANIFEST.name(load.id))
+    staged = decode(Manifest, stored.text, stored.name).staged if stored else None
+    # The copy is made before the manifest is deleted, and outranks one that a late run has written since.
+    if (not staged or staged.partition_column) and (kept := state.read(objects.PARTITIONS.name(load.id))):
+        return decode(Partitions, kept.text, kept.name)
+    return _declared_partitions(staged) or Partitions(LANDED_AT, frozenset([landing_day(load)]))
+
+
+def keep_partitions(manifest: Manifest, state: Bucket) -> None:
+    """Copies the one part of a manifest that is needed for as long as its rows are in a table."""
+    if partitions := _declared_partitions(manifest.staged):
+        state.write(objects.PARTITIONS.name(manifest.load.id), encode(partitions))
+
+
+def _declared_partitions(staged: Staged | None) -> Partitions | None:
+    if not (staged and staged.partition_column):
+        return None
+    return Partitions(staged.partition_column, frozenset(day for part in staged.parts for day in part.days))

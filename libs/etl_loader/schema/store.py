@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from etl_core import objects
 from etl_core.config.feed import DEFAULT_FEED, Feed, feed_names
-from etl_core.errors import UnavailableError
+from etl_core.errors import FormatError, UnavailableError
+from etl_core.model.loads import Manifest, SchemaReference, Staged
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.tasks import with_table_version
-from etl_loader.schema.columns import Schema
+from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Schema, bigquery_fields, live
+from etl_loader.schema.growth import as_table_columns
 
 # Names count down from here, so that a listing starts with the newest version.
 _LAST = 99_999_999
@@ -19,7 +22,7 @@ _VERSION = re.compile(r".*/\d{8}-v\d+\.json")
 
 def schema_folder(feed_name: str, table_version: str = "") -> str:
     if table_version:
-        return f"feeds/{feed_name}/versions/{table_version}/schema/"
+        return objects.REBUILT_SCHEMA.prefix(feed_name, table_version)
     return feed_names(feed_name).schema_folder
 
 
@@ -59,5 +62,42 @@ class SchemaStore:
     def save_successor(self, grown: Schema) -> bool:
         """Stores what was grown from version `grown.version` as the next one. False if that exists already."""
         version = grown.version + 1
-        name = f"{self._folder}{_LAST - version:08}-v{version}.json"
-        return self.state.write(name, encode(replace(grown, version=version)))
+        return self.state.write(self._name(version), encode(replace(grown, version=version)))
+
+    def version(self, number: int) -> Schema:
+        if number == 0:
+            return Schema()
+        where = f"gs://{self.state.name}/{self._name(number)}"
+        if (stored := self.state.read(self._name(number))) is None:
+            raise FormatError(f"{where} is missing. Restore it from the bucket's deleted objects.")
+        return decode(Schema, stored.text, where)
+
+    def _name(self, version: int) -> str:
+        return f"{self._folder}{_LAST - version:08}-v{version}.json"
+
+
+def with_reference(staged: Staged, version: int, *, partition_columns: bool) -> Staged:
+    """Adds what a manifest needs in order to be stored without its columns."""
+    bits = sum(1 << index for index, column in enumerate(staged.schema) if column["name"] in staged.keys)
+    filled = f"{bits:x}" if staged.keys or staged.absent_keys else None
+    return replace(staged, reference=SchemaReference(version, partition_columns, filled))
+
+
+def with_columns(manifest: Manifest, state: Bucket) -> Manifest:
+    """The manifest with its columns, read from the version of the schema that it refers to."""
+    if not (staged := manifest.staged) or staged.schema or not (reference := staged.reference):
+        return manifest
+    schema = SchemaStore(state, manifest.load.feed, manifest.table_version).version(reference.version)
+    own = SOURCE_COLUMNS + (PARTITION_COLUMNS if reference.partition_columns else ())
+    staged = replace(staged, schema=bigquery_fields(schema.output + own))
+    if reference.filled is not None:
+        bits = int(reference.filled, 16)
+        filled = {column.name for index, column in enumerate(schema.output) if bits >> index & 1}
+        copied = live(as_table_columns(schema.output, schema.input))
+        keys = {column.name: key for key, column in copied.items() if key is not None}
+        staged = replace(
+            staged,
+            keys={name: key for name, key in keys.items() if name in filled},
+            absent_keys={name: key for name, key in keys.items() if name not in filled},
+        )
+    return replace(manifest, staged=staged)

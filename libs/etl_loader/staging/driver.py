@@ -6,6 +6,7 @@ start of a file.
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from etl_core.config.feed import Feed
@@ -17,7 +18,7 @@ from etl_loader.schema.columns import Schema
 from etl_loader.schema.declarations.declared import feed_declarations
 from etl_loader.schema.declarations.redaction import needs_hash_key
 from etl_loader.schema.partitioning import with_partitioning
-from etl_loader.schema.store import SchemaStore
+from etl_loader.schema.store import SchemaStore, with_reference
 from etl_loader.staging.engine import Engine, Transform
 from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.tasks import ReadOptions, Task
@@ -90,7 +91,11 @@ class Reading:
                 self._stored = self._schemas.latest()
 
     def results(self) -> dict[str, Staged | Failed]:
-        return {file.load.id: file.result(self.schema, self.before) for file in self.files}
+        # A grown schema keeps the number of the one that it grew from, and is stored under the next.
+        version = self._stored.version + (self.schema != self._stored)
+        refer = partial(with_reference, version=version, partition_columns=self._options.part_format.partition_columns)
+        results = {file.load.id: file.result(self.schema, self.before) for file in self.files}
+        return {load_id: refer(one) if isinstance(one, Staged) else one for load_id, one in results.items()}
 
     def _settle_partitioning(self) -> None:
         for file in self._round:

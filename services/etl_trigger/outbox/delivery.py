@@ -1,6 +1,7 @@
 """Emptying the outbox: lineage for each of its receivers, and messages for the topic."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import get_args
 
@@ -12,6 +13,7 @@ from etl_core.state.documents import decode
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement
 from etl_core.state.table_folders import table_folder
+from etl_loader.schema.store import with_columns
 from etl_trigger.outbox.folder import Folder, SendStored
 from etl_trigger.outbox.lineage_event import load_event
 from etl_trigger.outbox.senders import Connect, Send
@@ -46,7 +48,10 @@ class Delivery:
         announcement = decode(Announcement, stored.text, stored.name)
         manifest = self._ledger.manifest(announcement.load)
         if manifest is None:
-            raise FormatError(f"{stored.name} names a load that has no manifest. Delete it.")
+            return  # A late run has written the announcement again, after it was delivered.
+        # Its table may have been dropped since, with the schema. The event then has no columns.
+        with suppress(FormatError):
+            manifest = with_columns(manifest, self._ledger.state)
         if announcement.error and manifest.staged:
             manifest = manifest.refused(announcement.error)
         load = manifest.load

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
-from typing import Any
 
 from etl_core import objects
 from etl_core.errors import UnavailableError
@@ -15,6 +14,7 @@ from etl_core.state.partitions import LANDED_AT
 from etl_loader.destinations.bigquery.statements import MOST_PARTITIONS
 from etl_loader.destinations.bigquery.table import BigQueryTable
 from etl_loader.destinations.protocol import QuotaError
+from etl_loader.schema.store import with_columns
 
 # Failed jobs count against the table's 1,500 a day.
 _NEW_FAILURES_PER_RUN = 2
@@ -34,7 +34,6 @@ class Group:
 
     id: str
     members: tuple[Member, ...]
-    schema: tuple[dict[str, Any], ...]
     partition_column: str | None = None
 
     @property
@@ -53,7 +52,10 @@ def load_into_table(table: BigQueryTable, state: Bucket, manifests: Sequence[Man
     refusals: dict[str, str] = {}
     for group in _groups(state, manifests):
         if group.load_ids & wanted:
-            table.grow(group.schema, group.partition_column or LANDED_AT, partial(_is_late, state, group))
+            # All parts of one run have the same columns.
+            staged = with_columns(next(one for one in manifests if one.load.id in group.load_ids), state).staged
+            assert staged
+            table.grow(staged.schema, group.partition_column or LANDED_AT, partial(_is_late, state, group))
             refusals |= _load_members(table, group, wanted)
     return refusals
 
@@ -68,8 +70,7 @@ def _groups(state: Bucket, manifests: Sequence[Manifest]) -> Iterator[Group]:
     by_run: dict[str, Group] = {}
     for manifest in manifests:
         if (staged := manifest.staged) and staged.parts:
-            # All parts of one run have the same schema.
-            group = by_run.get(manifest.run_id) or Group(manifest.run_id, (), staged.schema, staged.partition_column)
+            group = by_run.get(manifest.run_id) or Group(manifest.run_id, (), staged.partition_column)
             uris = tuple(f"gs://{state.name}/{part.name}" for part in staged.parts)
             member = Member(manifest.load.id, uris, tuple(dict.fromkeys(day for p in staged.parts for day in p.days)))
             by_run[group.id] = replace(group, members=(*group.members, member))
@@ -81,10 +82,9 @@ def _groups(state: Bucket, manifests: Sequence[Manifest]) -> Iterator[Group]:
 
 
 def _seal(state: Bucket, name: str, group: Group) -> Group:
-    if state.write(name, encode(group)):
+    # One that has just been deleted had only ended loads. Their staged files are gone, so no job can add them again.
+    if state.write(name, encode(group)) or not (stored := state.read(name)):
         return group
-    stored = state.read(name)
-    assert stored, "groups are never deleted"
     return decode(Group, stored.text, stored.name)
 
 
