@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.shapes.files import SHAPES
-from etl_loader.reading.chunk import RecordChunk
+from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.json.fractions import rounded_fractions
 from etl_loader.schema.values import Number, read_fraction
 from tests.loader import generated
@@ -31,8 +31,8 @@ VALUES = [
 
 @pytest.fixture
 def read_exactly(monkeypatch):
-    starts, record = [], RecordChunk.record
-    monkeypatch.setattr(RecordChunk, "record", lambda *given: starts.append(given[2]) or record(*given))
+    starts, record = [], Chunk.add_record
+    monkeypatch.setattr(Chunk, "add_record", lambda *given: starts.append(given[2]) or record(*given))
     return starts
 
 

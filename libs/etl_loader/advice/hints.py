@@ -6,7 +6,7 @@ from typing import Any
 
 from etl_core.config.feed import Feed
 from etl_loader.advice.wrapped_records import WrappedRecords, pandas_orient, wrapped_records
-from etl_loader.reading.json.envelopes import folder_values
+from etl_loader.reading.records import folder_values
 from etl_loader.schema.columns import Columns, live
 from etl_loader.schema.declarations.declared import UNDECLARED, Declared
 from etl_loader.schema.growth import entries_without_columns

@@ -13,7 +13,8 @@ from etl_loader.advice.samples import Sample, read_sample
 from etl_loader.advice.wrapped_records import pandas_orient, wrapped_records
 from etl_loader.errors import BadFileError, BadRecordError
 from etl_loader.keys.debezium import CHANGED_AT, unwrap
-from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope, folder_values
+from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope
+from etl_loader.reading.records import folder_values
 from etl_loader.reading.source import Source
 
 # A file's one record may hold this many objects of its own, as an order holds its items.
@@ -91,7 +92,7 @@ def _with_wrapping(feed: Feed, samples: Sequence[Sample]) -> tuple[Feed, list[st
     best = max(found, key=lambda wrapped: wrapped.count)
     is_wrapper = best.has_usual_key or best.count > _MOST_OWN_OBJECTS or best.records_path.endswith("*")
     wrapped_feed = replace(feed, records_path=best.records_path)
-    envelope = Envelope(wrapped_feed, "")
+    envelope = Envelope(wrapped_feed)
     fits_all = all(envelope.has_records(record) for sample in samples for record in sample.records)
     if fits_all and (is_wrapper or all(len(first) == 1 for first in firsts)):
         return wrapped_feed, []

@@ -1,1 +1,1 @@
-"""From an object's bytes to JSON records: compression, encoding, layout and syntax."""
+"""From a file's bytes to records and Arrow tables. `protocol` says what a format does, and the rest is shared."""

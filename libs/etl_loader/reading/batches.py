@@ -1,127 +1,122 @@
-"""The fast path's schema: what Arrow is told to expect of the text."""
+"""A feed's rules, applied to an Arrow batch a column at a time. This is the fast path, for every format.
 
-from collections.abc import Callable, Container, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+It decides nothing: a row that might be rejected, rescued or changed, or that has a new key, is marked in `needs_exact`
+and left to the exact path. So both give the same table.
+"""
+
+from collections.abc import Callable, Collection, Container, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl_core.surrogates import is_unicode
-from etl_loader.reading.arrays import Flags, Offsets, arrow, in_python, numbers, spread, validity
-from etl_loader.reading.conversions import converted, hashed
+from etl_loader.reading.arrays import (
+    Flags,
+    Offsets,
+    arrow,
+    chosen,
+    in_python,
+    numbers,
+    of_bytes,
+    spread,
+    true_flags,
+    validity,
+)
+from etl_loader.reading.arrow_fields import ArrowField, aligned, expected_fields, with_text_for_typed
+from etl_loader.reading.conversions import converted
+from etl_loader.reading.records import RecordRules
 from etl_loader.reading.tables import arrow_type
-from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.declarations.enforcer import Enforcer
+from etl_loader.schema.columns import Columns
 from etl_loader.schema.declarations.options import Declaration, Rule
 from etl_loader.schema.declarations.rules import keeps
+from etl_loader.schema.paths import Path
 from etl_loader.schema.stats import NOTHING_SETTLED, FieldStats, SettledKeys
 from etl_loader.schema.types import EXACT_INTEGERS
-
-_AS_PARSED = {"boolean": pa.bool_(), "integer": pa.int64(), "float": pa.float64(), "string": pa.string()}
-_UNQUOTED = {"boolean": pa.bool_(), "float": pa.float64()}
-
-
-@dataclass(frozen=True)
-class ArrowField:
-    """One key, as Arrow parses it."""
-
-    # From the record down.
-    keys: tuple[str, ...]
-    # As Arrow's errors spell it.
-    path: str
-    # None for a key that is dropped, or that has no column and may only hold nulls, {} and [].
-    column: Column | None
-    repeated: bool
-    # Of an element, if it is repeated. None when Arrow cannot read a value.
-    kind: pa.DataType | None
-    fields: tuple["ArrowField", ...] = ()
-    # Makes the column's values of the parsed ones, with null where the exact path must decide.
-    convert: Callable[[pa.Array], pa.Array] | None = None
-
-    @property
-    def key(self) -> str:
-        return self.keys[-1]
-
-    @property
-    def field(self) -> pa.Field:
-        # Arrow's own null type would serve for "no value", but it builds corrupt lists of it.
-        kind = pa.bool_() if self.kind is None else self.kind
-        return pa.field(self.key, pa.list_(kind) if self.repeated else kind)
-
-
-def fields_to_parse(
-    columns: Columns,
-    stats: FieldStats,
-    declared: Declared,
-    enforcer: Enforcer,
-    parent: ArrowField | None = None,
-    only: Container[str] | None = None,
-) -> tuple[ArrowField, ...]:
-    """A key that is left out makes Arrow refuse its record, which the exact path then reads."""
-    existing, result, above = live(columns), [], parent.keys if parent else ()
-    dropped = [item.keys[-1] for item in enforcer.redactor.declarations if item.keys[:-1] == above]
-    for key in dict.fromkeys((*existing, *stats.fields, *dropped)):
-        if key is None or (only is not None and key not in only) or not is_unicode(key):
-            continue
-        column, node, keys = existing.get(key), stats.fields.get(key) or FieldStats(), (*above, key)
-        wanted, reach = declared.fields.get(key, UNDECLARED), enforcer.redactor.reach(keys)
-        repeated = column.repeated if column else "array" in node.values.kinds
-        path = f"{parent.path if parent else ''}/{key}{'/[]' if repeated else ''}"
-        field = ArrowField(keys, path, column, repeated, None)
-        is_object = column.fields if column else "object" in node.values.kinds and not repeated
-        if is_object and reach in (None, "parent"):
-            fields = fields_to_parse(column.fields if column else (), node, wanted, enforcer, field)
-            result.append(replace(field, kind=pa.struct([inner.field for inner in fields]), fields=fields))
-        elif reach is None:
-            result.append(_leaf(field, wanted.own, enforcer))
-        elif isinstance(reach, Declaration) and (redacted := _redacted(field, reach, enforcer)):
-            result.append(redacted)
-    return tuple(result)
-
-
-def leaves(fields: tuple[ArrowField, ...]) -> Iterator[ArrowField]:
-    for field in fields:
-        yield from leaves(field.fields) if field.fields else (field,)
-
-
-def _leaf(field: ArrowField, declaration: Declaration | None, enforcer: Enforcer) -> ArrowField:
-    if field.column is None or (kind := field.column.type) == "json":
-        return field
-    if declaration is None and kind in _AS_PARSED:
-        return replace(field, kind=_AS_PARSED[kind])
-    is_double = kind.startswith("decimal") or (declaration is not None and declaration.format == "epoch_s")
-    unquoted = pa.float64() if is_double else _UNQUOTED.get(kind, pa.int64())
-    is_quoted = enforcer.quoted.get(field.keys, kind in ("string", "timestamp", "date"))
-    return replace(field, kind=pa.string() if is_quoted else unquoted, convert=partial(converted, kind, declaration))
-
-
-def _redacted(field: ArrowField, declaration: Declaration, enforcer: Enforcer) -> ArrowField | None:
-    kind = pa.string() if enforcer.quoted.get(field.keys, True) else pa.int64()
-    if declaration.redaction == "drop":
-        return replace(field, column=None, kind=kind, convert=lambda array: array)
-    if field.column and field.column.type == "string" and field.repeated == declaration.repeated:
-        return replace(field, kind=kind, convert=partial(hashed, enforcer.redactor.digest))
-    return None
-
 
 _NEGATIVE_ZERO = np.uint64(2**63)
 _KINDS = {"boolean": "boolean", "integer": "number", "float": "number", "string": "string"}
 
 
 @dataclass(frozen=True)
+class BatchRules:
+    """The fast path for one chunk. A format that has a batch calls `Chunk.add_batch`, which calls `take`.
+
+    A format that must tell its parser the types, as JSON does, calls `fields`, `conform` and `count` itself.
+    """
+
+    rules: RecordRules
+    # The columns that the range is being written with.
+    columns: Columns
+    often_rescued: Collection[Path]
+
+    def take(self, batch: pa.RecordBatch) -> tuple[dict[str, pa.Array], Flags]:
+        """The table's columns for the rows that need no exact path, and which rows those are."""
+        needs_exact = np.zeros(len(batch), np.bool_)
+        objects = self._with_path_values(batch, needs_exact)
+        fields, records = aligned(self.fields({member.name for member in objects.type}), objects, needs_exact)
+        columns, taken = self.conform(fields, records, needs_exact, Converter()), ~needs_exact
+        self.count(fields, chosen(records, taken))
+        return {name: chosen(values, taken) for name, values in columns.items()}, taken
+
+    def fields(self, only: Container[str] | None) -> tuple[ArrowField, ...]:
+        enforcer = self.rules.enforcer
+        return expected_fields(self.columns, self.rules.collector.stats, enforcer.declared, enforcer, only=only)
+
+    def conform(
+        self, fields: tuple[ArrowField, ...], records: pa.StructArray, needs_exact: Flags, converter: "Converter"
+    ) -> dict[str, pa.Array]:
+        """The table's columns, by name, for records that have these fields. Marks the doubtful rows."""
+        columns = converter.columns(fields, records.flatten(), needs_exact)
+        for declaration in self.rules.enforcer.checked:
+            _mark_suspects(declaration, records, needs_exact)
+        for keys in (*self.rules.keys.key, *self.rules.keys.order):
+            _mark_lacking(keys, records, needs_exact)
+        return columns
+
+    def count(self, fields: tuple[ArrowField, ...], records: pa.StructArray) -> None:
+        """Adds the records that were taken to the statistics."""
+        enforcer, collector = self.rules.enforcer, self.rules.collector
+        enforcer.unmatched -= {keys for keys in enforcer.unmatched if count_values(records, keys)}
+        _count_types(fields, records.flatten(), collector.stats, collector.known)
+
+    def may_set_aside(self, field: ArrowField) -> bool:
+        """Whether the field is json or often rescued, and no rule or key has a say in it, so its text may be copied."""
+        is_json = field.column is not None and field.column.type == "json"
+        if not (field.keys in self.often_rescued or is_json) or (field.convert and not is_json):
+            return False
+        enforcer = self.rules.enforcer
+        declarations = (*enforcer.checked, *(() if is_json else enforcer.declared.declarations))
+        guarded = (*self.rules.keys.paths, *enforcer.unmatched, *(declaration.keys for declaration in declarations))
+        is_guarded = any(keys[: len(field.keys)] == field.keys for keys in guarded)
+        return not is_guarded and enforcer.redactor.reach(field.keys) is None and not (is_json and field.repeated)
+
+    def _with_path_values(self, batch: pa.RecordBatch, needs_exact: Flags) -> pa.StructArray:
+        members = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for key, value in self.rules.path_values.items():
+            if value is None:
+                continue
+            text = of_bytes(value.encode())[0]
+            if key not in members:
+                members[key] = pa.repeat(text, len(batch))
+            else:
+                needs_exact |= members[key].type != text.type or ~true_flags(pc.equal(members[key], text))
+        return pa.StructArray.from_arrays(list(members.values()), list(members))
+
+
+@dataclass(frozen=True)
 class Converter:
-    # The values of json columns, by their keys. Arrow has read `true` in place of each.
-    json_texts: Mapping[tuple[str, ...], pa.Array]
-    # False if the text may hold -NaN, which Arrow takes and Python does not.
-    trust_nan: Callable[[], bool]
+    """Makes the table's columns of the fields of a batch."""
+
+    # The values of json columns, by their keys. The batch has `true` in place of each.
+    json_texts: Mapping[tuple[str, ...], pa.Array] | None = None
+    # False if a NaN may have been written -NaN, which Arrow's JSON parser takes and Python's does not.
+    trust_nan: Callable[[], bool] = lambda: True
 
     def columns(
         self, fields: tuple[ArrowField, ...], arrays: list[pa.Array], needs_exact: Flags
     ) -> dict[str, pa.Array]:
-        """By name. Marks the doubtful rows in `needs_exact`."""
+        """The columns by name. Marks the doubtful rows in `needs_exact`."""
         filled = {}
         for field, array in zip(fields, arrays, strict=True):
             values = (self._list if field.repeated else self._values)(field, array, needs_exact)
@@ -146,7 +141,7 @@ class Converter:
             kind = pa.struct([(name, child.type) for name, child in members.items()])
             return pa.Array.from_buffers(kind, len(array), array.buffers()[:1], children=list(members.values()))
         if field.kind is None:
-            texts, present = self.json_texts.get(field.keys), validity(array)
+            texts, present = (self.json_texts or {}).get(field.keys), validity(array)
             if texts is not None and len(texts) == np.count_nonzero(present):
                 return spread(texts, present)
             needs_exact |= present
@@ -163,7 +158,7 @@ class Converter:
         return values
 
 
-def count_types(fields: tuple[ArrowField, ...], arrays: list[pa.Array], stats: FieldStats, known: SettledKeys) -> None:
+def _count_types(fields: tuple[ArrowField, ...], arrays: list[pa.Array], stats: FieldStats, known: SettledKeys) -> None:
     """Adds the type counts that the exact path would have made for these rows."""
     for field, array in zip(fields, arrays, strict=True):
         node, inner = stats.fields.get(field.key), known.fields.get(field.key, NOTHING_SETTLED)
@@ -176,11 +171,11 @@ def count_types(fields: tuple[ArrowField, ...], arrays: list[pa.Array], stats: F
         if kind and len(array):
             (node.elements if field.repeated else node.values).add(kind, len(array) - array.null_count)
         if field.fields:
-            count_types(field.fields, array.flatten(), node, inner)
+            _count_types(field.fields, array.flatten(), node, inner)
 
 
-def mark_suspects(declaration: Declaration, records: pa.StructArray, needs_exact: Flags) -> None:
-    """`records` are as Arrow parsed them, under their keys."""
+def _mark_suspects(declaration: Declaration, records: pa.StructArray, needs_exact: Flags) -> None:
+    """Marks the rows that may break a declaration's rules, or lack a required value."""
     values, rows = records, np.arange(len(records))
     for depth, (key, repeated) in enumerate(declaration.steps, 1):
         values = _member(values, key)
@@ -195,12 +190,14 @@ def mark_suspects(declaration: Declaration, records: pa.StructArray, needs_exact
     if declaration.type:
         present, values = validity(values), _as_stored(converted(declaration.type, declaration, values))
         needs_exact[rows[present & ~validity(values)]] = True
+    else:
+        values = with_text_for_typed(values)
     for rule in declaration.rules:
         needs_exact[rows[_may_break(declaration, rule, values)]] = True
 
 
-def mark_lacking(keys: tuple[str, ...], records: pa.StructArray, needs_exact: Flags) -> None:
-    """For a feed's key or order, which no record may lack."""
+def _mark_lacking(keys: tuple[str, ...], records: pa.StructArray, needs_exact: Flags) -> None:
+    """Marks the rows without a single value at this path, which is part of the feed's key or order."""
     values = records
     for key in keys:
         values = _member(values, key)

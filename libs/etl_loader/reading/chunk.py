@@ -1,20 +1,24 @@
-"""The records of one stretch of a range, as the exact path and the fast path bring them in."""
+"""The records that one call of a reader gives: as Python values, as Arrow batches, or as rejects."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
 from etl_loader.errors import BadRecordError
-from etl_loader.keys.checks import is_delete, require_fields
-from etl_loader.keys.debezium import unwrap
-from etl_loader.keys.fields import KeyFields
-from etl_loader.reading.json.arrow_reader import ArrowReader
-from etl_loader.reading.json.envelopes import Added, with_added
-from etl_loader.schema.declarations.enforcer import Enforcer
-from etl_loader.schema.stats import StatsCollector
+from etl_loader.reading.arrays import arrow, chosen
+from etl_loader.reading.arrow_fields import with_text_for_typed
+from etl_loader.reading.batches import BatchRules
+from etl_loader.reading.records import TOMBSTONE, Added, RecordRules, with_added
+from etl_loader.reading.tables import RECORD, RESCUED
+from etl_loader.schema.paths import Path
 
 
 class Record(NamedTuple):
     number: int
     value: Any
+    # The reader's marks.
     start: int
     end: int
 
@@ -24,68 +28,85 @@ class Reject(NamedTuple):
     reason: str
     start: int
     end: int
+    # The mark of the fault itself.
     at: int
 
 
-class RecordChunk:
+class ArrowRows(NamedTuple):
+    """Rows that are already in the table's columns."""
+
+    # Without the columns that none of them has.
+    table: pa.Table
+    # The JSON text of the values in its `_rescued` column, by path.
+    rescued: Sequence[tuple[Path, pa.Array]] = ()
+
+
+class Chunk:
+    """Numbers the records that a reader adds, and puts them through the feed's rules."""
+
     def __init__(
-        self,
-        number: int,
-        capacity: int,
-        collector: StatsCollector,
-        enforcer: Enforcer,
-        arrow_reader: ArrowReader | None,
-        weight: float,
-        keys: KeyFields,
+        self, number: int, capacity: int, rules: RecordRules | None, batches: BatchRules | None, weight: float = 1
     ) -> None:
-        """`number` is that of the first record, and `weight` is that of each record's statistics."""
+        """`number` is that of the first record, and `weight` is that of each record's statistics.
+
+        Without `batches`, every record takes the exact path. Without `rules`, it is only given its envelope's fields.
+        """
         self.records: list[Record] = []
         self.rejects: list[Reject] = []
+        self.arrow_rows: ArrowRows | None = None
         self.tombstones = 0
+        # Values that a reader parsed one at a time and that are no records, such as envelopes.
+        self.other_values = 0
         self.next_number = number
+        self.batches = batches
         self._full_at = number + capacity
-        self._collector = collector
-        self._enforcer = enforcer
-        self._arrow_reader = arrow_reader
+        self._rules = rules
         self._weight = weight
-        self._keys = keys
 
-    def is_full(self) -> bool:
-        return self.next_number >= self._full_at or (self._arrow_reader is not None and self._arrow_reader.is_spent)
+    @property
+    def room(self) -> int:
+        """How many more records it takes."""
+        return 0 if self.arrow_rows else self._full_at - self.next_number
 
-    def record(self, value: Any, start: int, end: int, added: Added) -> None:
+    def add_record(self, value: Any, start: int, end: int, added: Added) -> None:
+        """Adds a value of the types that `schema.values.scan` gives. `added` has the fields of its envelope."""
         try:
-            if self._keys.unwrap and (value := unwrap(value)) is None:
-                self.tombstones += 1
-                self.next_number += 1
-                return
-            if added:
+            if self._rules:
+                value = self._rules.apply(value, added, start, self._weight)
+            elif added and value is not None:
                 value = with_added(value, added)
-            if self._keys.key:
-                require_fields(value, self._keys)
         except BadRecordError as error:
-            self.reject(str(error), start, end, start)
+            self.add_reject(str(error), start, end, start)
             return
-        if self._enforcer.declared.declarations:
-            if reason := self._enforcer.fault(value, is_delete=is_delete(value, self._keys)):
-                self.reject(reason, start, end, start)
-                return
-            value = self._enforcer.redacted(value, start)
-        self._collector.add(value, self._weight)
-        self.records.append(Record(self.next_number, value, start, end))
+        if value is TOMBSTONE:
+            self.tombstones += 1
+        else:
+            self.records.append(Record(self.next_number, value, start, end))
         self.next_number += 1
 
-    def reject(self, reason: str, start: int, end: int, at: int) -> None:
+    def add_reject(self, reason: str, start: int, end: int, at: int) -> None:
         self.rejects.append(Reject(self.next_number, reason, start, end, at))
         self.next_number += 1
 
-    def read_with_arrow(self, stop: int, added: Added, *, in_array: bool) -> bool:
-        if self._arrow_reader is None:
-            return False
-        room = self._full_at - self.next_number
-        taken = self._arrow_reader.take(self.next_number, stop, room, added, in_array=in_array)
-        self.next_number += taken
-        return taken > 0
+    def add_batch(self, batch: pa.RecordBatch, first: int, rejects: Mapping[int, str]) -> None:
+        """Adds many records at once, as the last thing in this chunk. Only doubtful rows become Python values.
 
-    def sound_page(self, stop: int, limit: int) -> tuple[Any, int] | None:
-        return self._arrow_reader.sound_page(stop, limit) if self._arrow_reader else None
+        The records are marked `first`, `first + 1` and so on, and each ends where the next starts. `rejects` has the
+        reason for each mark that has no row in the batch.
+
+        The batch's names are unique. Its types are null, bool, int64, float64, string, date32, decimal128 and
+        timestamp (years 1 to 9999), and lists and structs of those.
+        """
+        count, shift = len(batch) + len(rejects), self.next_number - first
+        marks = np.delete(np.arange(first, first + count), [mark - first for mark in rejects])
+        self.rejects += [Reject(mark + shift, reason, mark, mark + 1, mark) for mark, reason in rejects.items()]
+        columns, taken = self.batches.take(batch) if self.batches else ({}, np.zeros(len(batch), np.bool_))
+        if taken.any():
+            own = {RECORD: arrow(marks[taken] + shift), RESCUED: pa.nulls(np.count_nonzero(taken), pa.string())}
+            self.arrow_rows = ArrowRows(pa.table(columns | own))
+        if not taken.all():
+            others = with_text_for_typed(chosen(batch.to_struct_array(), ~taken))
+            for mark, value in zip(marks[~taken].tolist(), others.to_pylist(), strict=True):
+                self.next_number = mark + shift
+                self.add_record(value, mark, mark + 1, {})
+        self.next_number = first + count + shift

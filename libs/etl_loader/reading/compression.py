@@ -7,17 +7,22 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
 
 from etl_loader.errors import BadFileError
+from etl_loader.reading.limits import Allowance
 from etl_loader.reading.source import Source
 
+# Any part of a file may expand this many times, and by the free bytes besides, since repetitive data does.
 MAX_EXPANSION = 500
-# Small files may expand by any factor, since repetitive test data does.
 FREE_EXPANSION_BYTES = 256 * 2**20
+# The same for the outer layer of a file that is compressed twice. Compressed data hardly shrinks again.
+_OUTER_EXPANSION, _OUTER_FREE_BYTES = 20, 4 * 2**20
+# Once any part expands this far, the file is unpacked on trial, which is far quicker than parsing up to the limit.
+_SUSPECT_EXPANSION, _TRIAL_BYTES = 100, 2**30
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ def _open_with_arrow(codec: str, packed: Any) -> Any:
 
 
 class _XzStreams(io.RawIOBase):
-    """In place of `lzma.open`, which takes padding or a damaged second stream for the end, and drops the rest."""
+    """Reads every stream of an xz file. `lzma.open` takes padding or a damaged second stream for the end."""
 
     def __init__(self, packed: Any) -> None:
         self._packed = packed
@@ -98,21 +103,17 @@ COMPRESSIONS = (
 _DAMAGE = (OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 
 
-def open_unpacked(source: Source, wanted_until: int) -> tuple[str | None, io.BufferedReader]:
-    """The name of the file's compression, if it has one, and the bytes inside."""
+def open_unpacked(source: Source, wanted_until: int, *, is_trial: bool = False) -> tuple[str | None, io.BufferedReader]:
+    """The name of the file's compression, if it has one, and the bytes inside. Reading them may raise BadFileError."""
     stream = source.open(wanted_until)
     if not (compression := _compression_of(stream)):
         return None, stream
-    limit = max(FREE_EXPANSION_BYTES, MAX_EXPANSION * source.size)
-    if _starts_past_the_limit(stream.peek(), compression):
-        # Unpacking alone reaches the limit in a moment, where parsing up to it could take an hour.
-        trial = _Unpacked(source.open(), compression, limit)
-        while trial.read(2**20):
-            pass
-    stream = io.BufferedReader(_Unpacked(stream, compression, limit))
+    stream = io.BufferedReader(unpacked := _Unpacked(stream, compression, source))
     # Uploading a compressed file with Content-Encoding: gzip can compress it again.
     if inner := _compression_of(stream):
-        stream = io.BufferedReader(_Unpacked(stream, inner, limit))
+        unpacked.allowance.per_byte, unpacked.free_bytes = _OUTER_EXPANSION, _OUTER_FREE_BYTES
+        stream = io.BufferedReader(unpacked := _Unpacked(stream, inner, source))
+    unpacked.needs_trial = not is_trial
     return (inner or compression).name, stream
 
 
@@ -127,22 +128,25 @@ def _opened(packed: Any, compression: Compression) -> Any:
     return compression.open(packed)
 
 
-def _starts_past_the_limit(head: bytes, compression: Compression) -> bool:
-    limit = MAX_EXPANSION * len(head)
-    try:
-        return len(_opened(io.BytesIO(head), compression).read(limit)) == limit
-    except (EOFError, *_DAMAGE):
-        return False
+def _try_unpacking(source: Source) -> None:
+    """Raises BadFileError if the file passes the limit within its first gigabyte."""
+    _, stream = open_unpacked(replace(source, bytes_read=0), 0, is_trial=True)
+    while stream.tell() < _TRIAL_BYTES and stream.read(2**20):
+        pass
 
 
 class _Unpacked(io.RawIOBase):
-    """Raises BadFileError for bad data, and past the limit."""
+    """One layer of compression, unpacked. Raises BadFileError for bad data, and past the limit."""
 
-    def __init__(self, packed: io.BufferedReader, compression: Compression, limit: int) -> None:
+    def __init__(self, packed: io.BufferedReader, compression: Compression, source: Source) -> None:
+        self.allowance = Allowance(MAX_EXPANSION)
+        self.free_bytes = FREE_EXPANSION_BYTES
+        self.needs_trial = False
+        self._suspicion = Allowance(_SUSPECT_EXPANSION)
         self._packed = packed
         self._compression = compression
+        self._source = source
         self._stream: Any = None
-        self._limit = limit
         self._position = 0
 
     def readable(self) -> bool:
@@ -162,8 +166,12 @@ class _Unpacked(io.RawIOBase):
         except _DAMAGE as error:
             raise BadFileError(f"The {name} data is damaged ({error}). Upload the file again.") from None
         self._position += length
-        if self._position > self._limit:
+        if self.allowance.excess(length, self._source.bytes_read) > self.free_bytes:
             raise BadFileError(
-                f"The {name} data expands to more than {MAX_EXPANSION} times its size. Upload it uncompressed."
+                f"The {name} data expands to more than {self.allowance.per_byte} times its size, and "
+                f"{self.free_bytes >> 20} MB beyond that. Upload it uncompressed."
             )
+        if self.needs_trial and self._suspicion.excess(length, self._source.bytes_read) > 0:
+            self.needs_trial = False
+            _try_unpacking(self._source)
         return length

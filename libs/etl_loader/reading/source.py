@@ -13,12 +13,14 @@ _FIRST_REQUEST_BYTES = 2 * 2**20
 _REQUEST_BYTES = 8 * 2**20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
     """`read(start, end)` gives the stored bytes from `start` up to `end`."""
 
     size: int
     read: Callable[[int, int], bytes]
+    # How many bytes have been taken from `open`. The limits on a file's work go by it.
+    bytes_read: int = 0
 
     @classmethod
     def of_file(cls, path: Path) -> "Source":
@@ -78,4 +80,5 @@ class _SourceFile(io.RawIOBase):
             self._chunk = io.BytesIO(next(self._chunks, b""))
             length = self._chunk.readinto(buffer)
         self._position += length
+        self._source.bytes_read += length
         return length

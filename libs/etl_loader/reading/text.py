@@ -5,7 +5,6 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from etl_core.config.allowed import is_text_encoding
@@ -20,22 +19,17 @@ _CHUNK_SIZE = 2**20
 _STRAY_ZEROS = re.compile(rb"\0\0(?!\0[^\0]|\xfe\xff)")
 
 
-@dataclass(frozen=True)
-class TextFormat:
-    encoding: str = UTF8
-    compression: str | None = None
+def open_text(
+    source: Source, fallback_encoding: str | None, wanted_until: int
+) -> tuple[str | None, str, Iterator[bytes]]:
+    """The file's compression, its encoding, and its text as UTF-8.
 
-    @property
-    def can_be_split(self) -> bool:
-        return self.encoding == UTF8 and not self.compression
-
-
-def open_text(source: Source, fallback_encoding: str | None, wanted_until: int) -> tuple[TextFormat, Iterator[bytes]]:
-    """UTF-8 passes through unchecked, so that a bad byte spoils only the record that holds it."""
+    A file that is in UTF-8 passes through unchecked, so that a bad byte spoils only the record that holds it.
+    """
     compression, stream = open_unpacked(source, wanted_until)
     encoding = _encoding(stream.peek(), fallback_encoding or UTF8)
     chunks = iter(partial(stream.read, _CHUNK_SIZE), b"") if encoding == UTF8 else _transcoded(stream, encoding)
-    return TextFormat(encoding, compression), chunks
+    return compression, encoding, chunks
 
 
 def invalid_bytes(found: bytes, encoding: str) -> str:

@@ -174,7 +174,7 @@ class FileReading:
         yield from moved_key_notes(schema, self._options.feed)
         if counts.rejected:
             yield f"Rejected {counts.rejected:,} of {counts.records:,} records. {self.first_rejects[0]}"
-        if outcomes[-1].ends_mid_record:
+        if outcomes[-1].findings.ends_mid_record:
             yield "The file ends in the middle of a record. If the upload was cut off, later records are missing."
         if tombstones := sum(outcome.tombstones for outcome in outcomes):
             yield f"Passed over {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
@@ -196,8 +196,8 @@ class FileReading:
         yield from map_hints(schema.input, self.stats, self._options.declared)
         yield from envelope_hints(
             feed,
-            (key for outcome in outcomes for key in outcome.left_out),
-            {field for outcome in outcomes for field in outcome.envelope_fields},
+            (key for outcome in outcomes for key in outcome.findings.left_out),
+            {field for outcome in outcomes for field in outcome.findings.envelope_fields},
         )
         yield from folder_hints(feed, self.load.file.name, schema.input)
 

@@ -14,8 +14,7 @@ from etl_loader.advice.mostly_rescued import ColumnFit, FitCounter
 from etl_loader.keys.checks import ColumnCheck
 from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.arrays import numbers
-from etl_loader.reading.chunk import Record, Reject
-from etl_loader.reading.json.arrow_reader import ArrowRows
+from etl_loader.reading.chunk import ArrowRows, Record, Reject
 from etl_loader.reading.tables import RECORD, RESCUED, Row, dense_table, in_record_order, sparse_table
 from etl_loader.schema.columns import Columns, width
 from etl_loader.schema.conform import Conformer
@@ -54,13 +53,13 @@ class RowWriter:
             self._parts.expect(columns)
 
     def write(self, records: list[Record], arrow_rows: ArrowRows | None) -> list[Reject]:
-        """One chunk. Gives the records whose key or order does not fit its column."""
+        """Writes one chunk. Returns the records whose key or order does not fit its column."""
         misfits: list[Reject] = []
         rows = [row for record in records if (row := self._row(record, misfits))]
-        for aside in arrow_rows.rescued if arrow_rows else ():
-            if len(aside.texts):
-                values = (scan(text.as_py())[0] for text in aside.texts)
-                self._count_rescued(aside.path, scan(aside.texts[0].as_py())[0], values, len(aside.texts))
+        for path, texts in arrow_rows.rescued if arrow_rows else ():
+            if len(texts):
+                values = (scan(text.as_py())[0] for text in texts)
+                self._count_rescued(path, scan(texts[0].as_py())[0], values, len(texts))
         for table in self._tables(rows, arrow_rows.table if arrow_rows else None):
             self._rows += len(table)
             self._fit.add_rows(table)
@@ -93,7 +92,7 @@ class RowWriter:
                 yield table[start:stop]
 
     def _row(self, record: Record, misfits: list[Reject]) -> Row | None:
-        """None for a record that is added to `misfits` instead."""
+        """The record as a row, or None if its key does not fit and it is added to `misfits` instead."""
         row, rescued = self._conformer.conform(record.value)
         if self._keys.key and (reason := self._key_columns.misfit(record.value, row)):
             misfits.append(Reject(record.number, reason, record.start, record.end, record.start))

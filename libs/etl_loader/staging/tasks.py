@@ -9,8 +9,7 @@ from etl_core.config.feed import Feed
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_loader.advice.hints import FirstRecord
 from etl_loader.advice.mostly_rescued import ColumnFit
-from etl_loader.reading.json.walker import Position
-from etl_loader.reading.text import TextFormat
+from etl_loader.reading.protocol import Findings, Position
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.declarations.declared import Declared
@@ -99,9 +98,11 @@ class Task:
 
 @dataclass
 class Outcome:
-    # None for the first range, and when no first record was found.
+    """What a task found and wrote."""
+
+    # Where its first record was. None for the first range, and when it found none.
     began: Position | None = None
-    # None at the end of the file.
+    # Where the next range's first record is. None at the end of the file.
     ended: Position | None = None
     error: str | None = None
     stats: FieldStats = field(default_factory=FieldStats)
@@ -122,11 +123,6 @@ class Outcome:
     # The keys of the declarations that met no value, and the paths whose parent was left out whole.
     unmatched: set[tuple[str, ...]] = field(default_factory=set)
     withheld: set[str] = field(default_factory=set)
-    ends_mid_record: bool = False
-    text_format: TextFormat = field(default_factory=TextFormat)
-    layout: str | None = None
+    findings: Findings = field(default_factory=Findings)
     first_record: FirstRecord = field(default_factory=FirstRecord)
-    # The envelope_fields that were found, and the envelopes' other keys.
-    envelope_fields: set[str] = field(default_factory=set)
-    left_out: tuple[str, ...] = ()
     column_fit: ColumnFit = field(default_factory=ColumnFit)

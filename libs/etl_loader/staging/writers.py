@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from etl_core.model.loads import Load, StagedObject
 from etl_core.state.documents import FORMAT
-from etl_loader.reading.json.cursor import Place
+from etl_loader.reading.protocol import Place
 from etl_loader.reading.tables import (
     ROW_COLUMNS,
     arrow_schema,
@@ -143,7 +143,7 @@ class RejectWriter(_Spool):
     def __init__(self, storage: Storage, load: Load, options: ReadOptions) -> None:
         super().__init__(storage, load, options, ".jsonl")
 
-    def add(self, number: int, place: Place, reason: str, original: bytearray, encoding: str) -> None:
+    def add(self, number: int, place: Place, reason: str, original: bytes, encoding: str) -> None:
         if self._options.run_id is None:
             return
         # Nothing can tell where a dropped or hashed value lies in broken text.

@@ -159,10 +159,10 @@ def _report(path: Path, feed: Feed, schema: Schema) -> dict[str, Any]:
     file, result = reading.files[0], reading.results()[load.id]
     first = file.outcomes[0]
     report |= {
-        "layout": first.layout,
-        "encoding": first.text_format.encoding,
-        "gzip": first.text_format.compression == "gzip",
-        "compression": first.text_format.compression,
+        "layout": first.findings.layout,
+        "encoding": first.findings.encoding,
+        "gzip": first.findings.compression == "gzip",
+        "compression": first.findings.compression,
     }
     report |= asdict(result.counts) | {"rejects": file.first_rejects[:_SHOWN]}
     if isinstance(result, Failed):

@@ -44,7 +44,8 @@ def numbers(array: pa.Array, dtype: type[np.generic], extra: int = 0) -> NDArray
 
 
 def validity(array: pa.Array) -> Flags:
-    return _bits(array, 0) if array.null_count else np.ones(len(array), np.bool_)
+    """Which values are not null."""
+    return _bits(array, 0) if 0 < array.null_count < len(array) else np.full(len(array), not array.null_count)
 
 
 def true_flags(array: pa.Array) -> Flags:
@@ -57,13 +58,13 @@ def _bits(array: pa.Array, buffer: int) -> Flags:
 
 
 def stretches(text: bytearray | Codes, starts: Offsets, ends: Offsets) -> pa.Array:
-    """They must be in order, and not overlap."""
+    """The text from each start to its end, as strings. The stretches are in order, and do not overlap."""
     bounds = np.append(np.column_stack((starts, ends)), len(text))
     return strings(text, bounds).take(arrow(np.arange(len(starts)) * 2))
 
 
 def laid_out(texts: pa.Array) -> tuple[Codes, Offsets]:
-    """The bytes of the texts, and where each starts in them; last, where they end."""
+    """The bytes of all the strings, and the offset of each in them, followed by the total length."""
     offsets = numbers(texts, np.int32, extra=1).astype(np.int64) if len(texts) else np.zeros(1, np.int64)
     return np.frombuffer(texts.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
@@ -82,7 +83,7 @@ def of_bytes(*texts: bytes) -> pa.Array:
 
 
 def joined(*parts: pa.Array | bytes) -> pa.Array:
-    """Row by row. A part in bytes is the same for every row."""
+    """The parts concatenated row by row. A part in bytes is the same for every row."""
     return pc.binary_join_element_wise(*(of_bytes(part)[0] if type(part) is bytes else part for part in (*parts, b"")))
 
 

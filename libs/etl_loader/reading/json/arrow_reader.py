@@ -1,98 +1,100 @@
-"""The fast path as the walker meets it. Arrow reads a block ahead, and the walker takes the records that are sure."""
+"""JSON's fast path. Arrow parses a block ahead, and the walker takes each run of records that it read exactly."""
 
 import json
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from etl_loader.reading.arrays import Flags, Offsets, arrow, chosen, joined, of_bytes, stretches, strings
-from etl_loader.reading.json.block_reader import BlockReader, Rows
+from etl_loader.reading.chunk import ArrowRows, Chunk
+from etl_loader.reading.json.block_reader import BlockReader, ParsedBlock
 from etl_loader.reading.json.cursor import Cursor
-from etl_loader.reading.json.envelopes import Added, Envelope
+from etl_loader.reading.json.envelopes import Envelope
 from etl_loader.reading.json.frames import Frames, Page, frame_lines, frame_objects, frame_pages
-from etl_loader.reading.json.set_aside import Aside, rescued_column
+from etl_loader.reading.json.parser import Parser
+from etl_loader.reading.json.set_aside import rescued_column
+from etl_loader.reading.protocol import InputFile
+from etl_loader.reading.records import Added
 from etl_loader.reading.tables import RECORD, RESCUED
-from etl_loader.reading.tuning import Tuning
 
 # Framed beyond a chunk's end, so that the record which straddles it is taken too.
 _OVERHANG_BYTES = 2**15
 
 
-class ArrowRows(NamedTuple):
-    # Without the columns that no record has.
-    table: pa.Table
-    rescued: list[Aside]
-
-
 @dataclass
 class _Block:
-    """The frames of one chunk. The lists have an item for each, and their offsets are the cursor's."""
+    """The likely records of one chunk. Each list has an item for each frame, and offsets are the cursor's."""
 
     in_array: bool
-    rows: Rows
-    # Which frames have a row, and which of those rows are sure.
+    rows: ParsedBlock
+    # Which frames have a row, and which of those rows Arrow read exactly.
     parsed: Flags
     sure: Flags
     starts: list[int]
     ends: list[int]
-    # What each was given in place of its first brace.
+    # The text put in place of each one's first brace, to give it the added fields.
     openings: list[bytes | None]
     # The frames before which a run must end.
     breaks: list[int]
     # The number of each record that was taken, or 0.
     numbers: Offsets
-    # Where the chunk had better end.
+    # The offset past which the chunk should not go on, since Arrow has read no further.
     end: float
     pages: dict[int, tuple[Any, int]] = field(default_factory=dict)
 
 
 class ArrowReader:
-    """Serves one chunk: any number of `take` and `sound_page`, then `collect`."""
+    """Reads ahead for one chunk. The walker calls `take` and `parsed_page` as it goes, and `collect` gives the rows."""
 
     def __init__(
-        self, cursor: Cursor, envelope: Envelope, reader: BlockReader, tuning: Tuning, *, lines: bool, no_pieces: bool
+        self, cursor: Cursor, envelope: Envelope, parser: Parser, chunk: Chunk, file: InputFile, *, lines: bool
     ) -> None:
+        assert chunk.batches
         self._cursor = cursor
         self._envelope = envelope
-        self._reader = reader
-        self._tuning = tuning
+        self._chunk = chunk
+        self._reader = BlockReader(chunk.batches, parser, file.tuning)
+        self._path_values = chunk.batches.rules.path_values
+        self._tuning = file.tuning
         self._lines = lines
-        self._no_pieces = no_pieces
+        self._redacts = file.redacts
         self._block: _Block | None = None
         self._may_frame = self._may_frame_pages = True
 
     @property
     def is_spent(self) -> bool:
+        """Whether the cursor has passed all that Arrow read."""
         return self._block is not None and self._cursor.offset >= self._block.end
 
-    def take(self, number: int, stop: int, room: int, added: Added, *, in_array: bool) -> int:
-        """Takes up to `room` records off the cursor, the first of which is to have `number`. Says how many."""
-        at = self._cursor.offset
+    def take(self, stop: int, *, in_array: bool) -> bool:
+        """Moves the cursor past the records at it that Arrow read exactly, and numbers them. False if there is none."""
+        at, chunk, added = self._cursor.offset, self._chunk, self._path_values | self._envelope.added
         if self._block is None and self._may_frame:
             self._may_frame, frames = False, self._framed(stop, in_array)
             self._block = self._read(frames, [_opening(added)] * len(frames), in_array)
         if (block := self._block) is None or block.in_array != in_array:
-            return 0
+            return False
         first = bisect_left(block.starts, at)
         if block.starts[first : first + 1] != [at] or not block.sure[first] or block.openings[first] != _opening(added):
-            return 0
-        last = min(block.breaks[bisect_right(block.breaks, first)], first + room)
-        block.numbers[first:last] = np.arange(number, number + last - first)
+            return False
+        last = min(block.breaks[bisect_right(block.breaks, first)], first + chunk.room)
+        block.numbers[first:last] = np.arange(last - first) + chunk.next_number
+        chunk.next_number += last - first
         self._cursor.offset = block.ends[last - 1]
-        return last - first
+        return True
 
-    def sound_page(self, stop: int, limit: int) -> tuple[Any, int] | None:
-        """The array or envelope at the cursor without its records, and its end, if all those records are sure."""
+    def parsed_page(self, stop: int, limit: int) -> tuple[Any, int] | None:
+        """The array or envelope at the cursor, emptied, and its end. None unless Arrow read all its records exactly."""
         if self._block is None and self._may_frame_pages and (path := self._envelope.plain_path) is not None:
             self._may_frame_pages = False
             self._block = self._read_pages(*frame_pages(self._framed(stop, False), path, limit))
         return self._block.pages.get(self._cursor.offset) if self._block else None
 
     def collect(self) -> ArrowRows | None:
-        """The records that were taken."""
+        """The rows of the records that were taken."""
         if (block := self._block) is None or not block.numbers.any():
             return None
         numbers = block.numbers[block.parsed]
@@ -100,14 +102,14 @@ class ArrowReader:
         asides = self._reader.count(block.rows, taken)
         table = chosen(pa.table(block.rows.columns | {RECORD: arrow(numbers)}), taken)
         table = table.append_column(RESCUED, pa.chunked_array([rescued_column(asides, len(table))]))
-        return ArrowRows(table, [aside for aside in asides if aside.is_rescued])
+        return ArrowRows(table, [(aside.path, aside.texts) for aside in asides if aside.is_rescued])
 
     def _framed(self, stop: int, in_array: bool) -> Frames:
-        """Those that start before `stop`, with offsets that count from the cursor."""
+        """The frames that start before `stop`, with offsets that count from the cursor."""
         base = self._cursor.offset
         text = self._cursor.bytes(base, max(base, stop) + _OVERHANG_BYTES)
         frames = frame_lines(text) if self._lines and not in_array else frame_objects(text, in_array=in_array)
-        if self._no_pieces and not in_array:
+        if self._redacts and not in_array:
             frames.joined[:] = frames.followed_by_an_object()
         return frames.first(min(int(frames.starts.searchsorted(stop - base)), self._tuning.chunk_records))
 
@@ -116,7 +118,8 @@ class ArrowReader:
             return None
         openings = []
         for page in pages:
-            openings += [_opening(self._envelope.added_by(page.without_records))] * len(frames.starts[page.frames])
+            added = self._path_values | self._envelope.added_by(page.without_records)
+            openings += [_opening(added)] * len(frames.starts[page.frames])
         if block := self._read(frames.first(len(openings)), openings, in_array=True):
             base = self._cursor.offset
             whole = [page for page in pages if page.frames.stop <= len(block.sure) and block.sure[page.frames].all()]
@@ -127,7 +130,7 @@ class ArrowReader:
 
     def _read(self, frames: Frames, openings: list[bytes | None], in_array: bool) -> _Block | None:
         usable = frames.usable()
-        if self._no_pieces and not in_array:
+        if self._redacts and not in_array:
             usable &= frames.joined
         if not (texts := _texts(frames, usable, openings)) or not (rows := self._reader.read(texts)):
             return None
@@ -147,7 +150,7 @@ class ArrowReader:
 
 
 def _texts(frames: Frames, usable: Flags, openings: list[bytes | None]) -> pa.Array | None:
-    """Those of the usable frames, as the parser wants them."""
+    """The text of each usable frame, with its added fields and a line break."""
     if not usable.any() or None in (distinct := set(openings)):
         return None
     starts, ends = frames.starts[usable], frames.ends[usable]

@@ -79,7 +79,10 @@ def _is_whole(line: str) -> bool:
 
 
 def _leads_a_run(cursor: Cursor, in_array: bool) -> bool:
-    """Text in a string soon fails to parse, and an array inside a record soon closes. Leaves the cursor there."""
+    """Whether a run of records starts at the cursor, which is left where the run ends.
+
+    Text in a string soon fails to parse, and an array inside a record soon closes.
+    """
     enough = cursor.offset + _PROOF_BYTES
     with suppress(MalformedError):
         while cursor.offset < enough:
@@ -146,7 +149,7 @@ def broken_value(cursor: Cursor, error: MalformedError, *, lines: bool, is_first
 
 
 def check_nothing_follows(cursor: Cursor, start: int, end: int, *, is_array: bool) -> None:
-    """Plenty of text starts like a JSON value: a date, a row of CSV, the tail of a broken record."""
+    """Raises MalformedError if the value is only the start of other text, such as a date or a row of CSV."""
     after = cursor.bytes(end, end + 256)
     rest = after.lstrip(b" \t\x1a")
     if not rest or rest.startswith((b"\r", b"\n")) or (is_array and rest.startswith((b"[", b"{"))):
@@ -164,7 +167,7 @@ def check_nothing_follows(cursor: Cursor, start: int, end: int, *, is_array: boo
 
 
 def is_piece(cursor: Cursor, end: int) -> bool:
-    """Whether the value that ends there is followed by what only follows a value inside another."""
+    """Whether a comma or a closing bracket follows `end`, so that the value before it lies inside another."""
     return _GOES_ON.match(cursor.bytes(end, end + 1024)) is not None
 
 
@@ -197,6 +200,9 @@ def _cut_line_end(cursor: Cursor, at: int) -> int | None:
 
 def _starts_stray_lines(cursor: Cursor, *, is_first: bool) -> bool:
     """Whether the cursor is at text between objects or after them, such as a program's log among its output."""
-    ahead = cursor.bytes(cursor.offset, cursor.offset + _LOOK_AHEAD_BYTES)
-    may_be_last = not is_first and len(ahead) < _LOOK_AHEAD_BYTES
-    return bool(_STRAY_LINES.match(ahead) or (may_be_last and _STRAY_LAST_LINES.match(ahead)))
+    if cursor.offset >= cursor.stray_until:
+        ahead = cursor.bytes(cursor.offset, cursor.offset + _LOOK_AHEAD_BYTES)
+        may_be_last = not is_first and len(ahead) < _LOOK_AHEAD_BYTES
+        if found := _STRAY_LINES.match(ahead) or (may_be_last and _STRAY_LAST_LINES.match(ahead)):
+            cursor.stray_until = cursor.offset + found.end()
+    return cursor.offset < cursor.stray_until

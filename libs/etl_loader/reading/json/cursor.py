@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from json import JSONDecodeError
 from typing import Any
 
 from etl_loader.errors import BadFileError, CutOffError, MalformedError, TooLongError
 from etl_loader.reading.json.syntax_errors import cause, foreign_format
+from etl_loader.reading.protocol import Place
 from etl_loader.reading.text import UTF8, invalid_bytes
 from etl_loader.schema.values import MAX_NESTING, scan
 
@@ -22,22 +22,13 @@ _UNFINISHED = re.compile(r"[\w.+\\-]{0,12}\s*")
 _SMALLEST_WINDOW = 1024
 
 
-@dataclass(frozen=True)
-class Place:
-    """`byte` counts from 0 in the file's own encoding, once unpacked. `line` is unknown past a file's first range."""
-
-    byte: int
-    line: int | None
-
-    def __str__(self) -> str:
-        return f"line {self.line}, byte {self.byte}" if self.line else f"byte {self.byte}"
-
-
 class Cursor:
     """Offsets count the bytes of the UTF-8 text. Everything since the last `forget` stays at hand."""
 
     def __init__(self, chunks: Iterator[bytes], offset: int = 0, encoding: str = UTF8) -> None:
         self.offset = offset
+        # Up to here, lines are known to be plain text between records.
+        self.stray_until = 0
         self._chunks = chunks
         self._encoding = encoding
         self._data = bytearray()
@@ -47,7 +38,7 @@ class Cursor:
         self._last_placed = (offset, self._base_place)
 
     def bytes(self, start: int, end: int) -> bytearray:
-        """Shorter than asked for only at the end of the text."""
+        """The text between two offsets. It is shorter than that only at the end of the file."""
         while self._base + len(self._data) < end and (chunk := next(self._chunks, None)) is not None:
             self._data += chunk
         return self._data[start - self._base : end - self._base]
@@ -97,7 +88,7 @@ class Cursor:
         return bytearray(text.decode(errors="ignore").encode(self._encoding, errors="replace"))
 
     def place(self, offset: int) -> Place:
-        """Cheapest when asked in rising order."""
+        """The line and byte of an offset in the original file. It is cheapest when offsets are asked in order."""
         start, known = self._last_placed if self._last_placed[0] <= offset else (self._base, self._base_place)
         length = offset - start if self._encoding == UTF8 else len(self.original(start, offset))
         line = known.line and known.line + self._data.count(b"\n", start - self._base, offset - self._base)
@@ -105,13 +96,14 @@ class Cursor:
         return self._last_placed[1]
 
     def forget(self) -> None:
+        """Frees the text before the cursor."""
         self._base_place = self.place(self.offset)
         del self._data[: self.offset - self._base]
         self._base = self.offset
 
 
 def _parsed(text: str, start: int, *, is_all: bool) -> tuple[Any, int] | None:
-    """None when the answer depends on text that is still to come."""
+    """The value at the start of `text` and its end, or None if more text is needed to tell."""
     try:
         value, end = scan(text)
         # What looks like a whole number may go on with a fraction or an exponent.

@@ -1,57 +1,35 @@
-"""What lies around a file's records: the path that leads to them, and the fields that each of them is given."""
+"""Envelopes: the objects around a file's records, and the fields that each record is given from them."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import unquote
 
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
 from etl_loader.reading.json.cursor import MAX_RECORD_BYTES
+from etl_loader.reading.records import Added
 from etl_loader.schema.paths import spell
-from etl_loader.schema.values import Repeats, json_text, scan
+from etl_loader.schema.values import json_text, scan
 
 RECORD_KEY = "_record_key"
-# Keys and values for a record, from its envelope and its file's name.
-Added = dict[str, Any]
-
-_FOLDER = re.compile(r"([^/=]+)=([^/]*)/")
-# What Spark and Hive name the folder of rows that have no value.
-_NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 _LEFT_OUT_KEPT = 100
-
-
-def folder_values(name: str) -> dict[str, str | None]:
-    """The key=value folders of an object's name."""
-    return {unquote(key): None if value == _NULL_FOLDER else unquote(value) for key, value in _FOLDER.findall(name)}
-
-
-def with_added(record: Any, added: Added) -> dict[Any, Any]:
-    """Where the record has the key with another value, that wins, and the added one counts as a repeated key."""
-    own: dict[Any, Any] = record if isinstance(record, dict) else {None: record}
-    pairs = [(key, value) for key, value in added.items() if key not in own or value not in (None, own[key])]
-    pairs += own.items()
-    return plain if len(plain := dict(pairs)) == len(pairs) else Repeats(pairs)
 
 
 class Envelope:
     """Follows a walker through the envelopes of one file. A `depth` counts the objects that the walker is in."""
 
-    def __init__(self, feed: Feed, name: str) -> None:
+    def __init__(self, feed: Feed) -> None:
         try:
             self.path = parse_records_path(feed.records_path) if feed.records_path else ()
         except ValueError as error:
             raise BadFileError(f"The setting records_path is wrong: {error}") from None
         self.wanted = {text: tuple(key for key, _ in parse_path(text)) for text in feed.envelope_fields}
-        # Those of `wanted` that some envelope had, and the keys that no row is given.
+        # The wanted fields that some envelope had, and the envelopes' other keys.
         self.found: set[str] = set()
         self.left_out: dict[str, None] = {}
-        folders = folder_values(name)
-        self._from_name: Added = {key: folders[key] for key in feed.path_columns if key in folders}
         self._fields: dict[str, Any] = {}
         self._entry: list[str] = []
-        self.added = self._from_name
+        self.added: Added = {}
 
     @property
     def state(self) -> str:
@@ -79,7 +57,7 @@ class Envelope:
         return f"The value has {what} at records_path {path}.{keys} Correct the setting, or clear it."
 
     def begin(self, whole: Any) -> None:
-        """`whole` is None for an envelope that is too large to be read ahead."""
+        """Starts a new envelope. `whole` is its value, or None if it is too large to be parsed ahead."""
         self._fields, self._entry = self._wanted_in((), whole), []
         self._update()
 
@@ -139,7 +117,7 @@ class Envelope:
             self.added[RECORD_KEY] = "/".join(self._entry)
 
     def _added_of(self, fields: dict[str, Any]) -> Added:
-        added = dict(self._from_name)
+        added: Added = {}
         for text, (*parents, key) in self.wanted.items():
             if text in fields:
                 node = added

@@ -28,7 +28,7 @@ from etl_loader.reading.arrays import (
     strings,
     true_flags,
 )
-from etl_loader.reading.batches import ArrowField
+from etl_loader.reading.arrow_fields import ArrowField
 from etl_loader.reading.conversions import by_value
 from etl_loader.reading.json.outline import Outline, Spans, in_strings
 from etl_loader.reading.json.parser import Parser

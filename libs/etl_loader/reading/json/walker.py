@@ -1,135 +1,121 @@
-"""Which values of a file are its records. This is the exact path: it defines the result of reading."""
+"""Finds which values of a JSON file are its records, and parses them one by one. This defines what a file holds."""
 
 import re
-from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from etl_loader.errors import BadFileError, CutOffError, MalformedError, TooLongError
-from etl_loader.reading.json.boundaries import PIECE, broken_value, check_nothing_follows, is_piece, piece_after
+from etl_loader.reading.chunk import Chunk
+from etl_loader.reading.json.arrow_reader import ArrowReader
+from etl_loader.reading.json.boundaries import (
+    LINE_CUT_OFF,
+    PIECE,
+    broken_value,
+    check_nothing_follows,
+    is_piece,
+    piece_after,
+)
 from etl_loader.reading.json.cursor import BLANK, BLANK_BETWEEN_VALUES, MAX_RECORD_BYTES, Cursor
-from etl_loader.reading.json.envelopes import Added, Envelope
+from etl_loader.reading.json.envelopes import Envelope
 from etl_loader.reading.json.syntax_errors import cause
+from etl_loader.reading.protocol import Position
 
 # An array of objects or an envelope up to this size is checked whole, so a broken one is rejected like any line.
 CHECKED_BYTES = 2**20
 # Any other array may be one record, which is only known at its end. Past this size it is unpacked.
 WHOLE_ARRAY_BYTES = 8 * 2**20
-
+# A file's limits are checked between chunks, so one must end even if it meets no record.
+_OTHER_VALUES_A_CHUNK = 50_000
 
 # What the walker can be inside of: an array, an envelope that has shown its records, and one that has yet to.
 _ARRAY, _ENVELOPE, _SEARCHED = "[", "{", "?"
 _OBJECTS_FOLLOW = re.compile(rb"\[\s*\{")
 
 
-@dataclass(frozen=True)
-class Position:
-    """All that a walker needs in order to go on where another stopped."""
-
-    offset: int
-    inside: str = ""
-    # The state of the envelope that it is in.
-    envelope: str = ""
-
-    @property
-    def in_array(self) -> bool:
-        return self.inside.endswith(_ARRAY)
-
-
-class Sink(Protocol):
-    def is_full(self) -> bool: ...
-
-    def record(self, value: Any, start: int, end: int, added: Added) -> None: ...
-
-    def reject(self, reason: str, start: int, end: int, at: int) -> None: ...
-
-    def read_with_arrow(self, stop: int, added: Added, *, in_array: bool) -> bool:
-        """May take whole records that start before `stop` off the cursor by faster means. True if it did."""
-
-    def sound_page(self, stop: int, limit: int) -> tuple[Any, int] | None:
-        """If faster means show the array or envelope at the cursor to be JSON: it without its records, and its end."""
-
-
 class Walker:
     def __init__(
-        self,
-        cursor: Cursor,
-        envelope: Envelope,
-        *,
-        lines: bool,
-        resume: Position | None = None,
-        no_pieces: bool = False,
+        self, cursor: Cursor, envelope: Envelope, *, lines: bool, redacts: bool, resume: Position | None = None
     ) -> None:
         """`resume` is the position to go on from, when the cursor is not at the start of the file.
 
-        With `no_pieces`, a value that may be the inside of a broken record is rejected.
+        With `redacts`, a value that may be the inside of a broken record is rejected.
         """
-        envelope.resume(resume.envelope if resume else "")
+        inside, envelope_state = resume.state if resume else ("", "")
+        envelope.resume(envelope_state)
+        # The arrays and envelopes that are open at the cursor, the outermost first.
+        self.inside: str = inside
+        self.ends_mid_record = False
+        self._fast: ArrowReader | None = None
         self._cursor = cursor
         self._envelope = envelope
         self._path = envelope.path
         self._lines = lines
-        self._no_pieces = no_pieces
-        self._inside = resume.inside if resume else ""
+        self._redacts = redacts
         self._checked_until = 0
         self._first = ""
         self._values = 0 if resume is None else 1
 
     @property
     def position(self) -> Position | None:
-        """None at the end of the file."""
-        following = self._cursor.skip(BLANK if self._inside else BLANK_BETWEEN_VALUES)
-        if not following and self._inside:
+        """Where the next value is, or None at the end of the file."""
+        following = self._cursor.skip(BLANK if self.inside else BLANK_BETWEEN_VALUES)
+        if not following and self.inside:
             raise CutOffError(self._cursor.offset)
         envelope = self._envelope.state if self._depth else ""
-        return Position(self._cursor.offset, self._inside, envelope) if following else None
+        return Position(self._cursor.offset, (self.inside, envelope)) if following else None
+
+    @property
+    def in_array(self) -> bool:
+        return self.inside.endswith(_ARRAY)
 
     @property
     def layout(self) -> str:
         """The name of the layout, as far as the values read one by one show it."""
-        if self._values > 1 or (self._values and not self._inside and self.position):
+        if self._values > 1 or (self._values and not self.inside and self.position):
             return "lines" if self._lines else "concatenated"
         return {"": "empty", "[": "array", "{": "object"}.get(self._first, "value")
 
-    def walk(self, sink: Sink, stop: int) -> None:
-        """Reads the records that start before `stop`, or until the sink is full."""
-        cursor = self._cursor
-        while first := cursor.skip(BLANK if self._inside else BLANK_BETWEEN_VALUES):
-            if sink.is_full() or cursor.offset >= max(stop, self._checked_until):
+    def walk(self, chunk: Chunk, stop: int, fast: ArrowReader | None) -> None:
+        """Reads the records that start before `stop`, or until the chunk is full."""
+        cursor, self._fast = self._cursor, fast
+        while first := cursor.skip(BLANK if self.inside else BLANK_BETWEEN_VALUES):
+            if chunk.room <= 0 or (fast and fast.is_spent) or cursor.offset >= max(stop, self._checked_until):
                 return
-            if not self._inside:
+            if chunk.other_values >= _OTHER_VALUES_A_CHUNK:
+                return
+            if not self.inside:
                 self._first, self._values = self._first or first, self._values + 1
-            if self._inside.endswith((_ENVELOPE, _SEARCHED)):
-                entered = self._member(sink)
-            elif self._depth < len(self._path) or (first == "[" and not self._inside):
-                entered = self._container(sink, first, stop)
+            if self.inside.endswith((_ENVELOPE, _SEARCHED)):
+                entered = self._member(chunk)
+            elif self._depth < len(self._path) or (first == "[" and not self.inside):
+                entered = self._container(chunk, first, stop)
             else:
-                entered, added = False, self._envelope.added
-                if not (first == "{" and sink.read_with_arrow(stop, added, in_array=bool(self._inside))):
-                    self._record(sink)
-            if self._inside:
+                entered = False
+                if not (first == "{" and fast and fast.take(stop, in_array=bool(self.inside))):
+                    self._record(chunk)
+            if self.inside:
                 self._move_on(entered)
 
     @property
     def _depth(self) -> int:
-        return len(self._inside) - self._inside.count(_ARRAY)
+        return len(self.inside) - self.inside.count(_ARRAY)
 
-    def _record(self, sink: Sink) -> None:
+    def _record(self, chunk: Chunk) -> None:
         start = self._cursor.offset
-        if found := self._read(sink, MAX_RECORD_BYTES):
-            sink.record(found[0], start, found[1], self._envelope.added)
+        if found := self._read(chunk, MAX_RECORD_BYTES):
+            chunk.add_record(found[0], start, found[1], self._envelope.added)
             self._cursor.offset = found[1]
 
-    def _container(self, sink: Sink, first: str, stop: int) -> bool:
-        """An array at the top of the file, or what should be an envelope. True when it is entered."""
+    def _container(self, chunk: Chunk, first: str, stop: int) -> bool:
+        """Reads a top-level array, or what should be an envelope. Returns whether the cursor is now inside it."""
         cursor, start = self._cursor, self._cursor.offset
-        enterable = first == "{" or (first == "[" and not self._inside)
+        enterable = first == "{" or (first == "[" and not self.inside)
         streams = first == "{" or _OBJECTS_FOLLOW.match(cursor.bytes(start, start + 256))
         limit = CHECKED_BYTES if streams else WHOLE_ARRAY_BYTES
-        page = None if self._inside else sink.sound_page(stop, CHECKED_BYTES)
+        page = self._fast.parsed_page(stop, CHECKED_BYTES) if self._fast and not self.inside else None
         try:
             # The envelope's fields may follow its records.
             reach = MAX_RECORD_BYTES if first == "{" and self._envelope.wanted else limit
-            if not (found := self._read(sink, reach, page)):
+            if not (found := self._read(chunk, reach, page)):
                 return False
         except TooLongError:
             if not enterable:
@@ -137,6 +123,7 @@ class Walker:
             self._envelope.begin(None)
             return self._enter(first)
         value, cursor.offset = found
+        chunk.other_values += 1
         if first == "[" and enterable:
             is_alone = self._values == 1 and self.position is None
             enterable = is_alone or all(isinstance(item, dict) for item in value)
@@ -149,17 +136,18 @@ class Walker:
             self._envelope.begin(value)
             return self._enter(first)
         if not self._path:
-            sink.record(value, start, found[1], self._envelope.added)
+            chunk.add_record(value, start, found[1], self._envelope.added)
         elif value is not None:
-            sink.reject(self._envelope.why_no_records(value), start, found[1], start)
+            chunk.add_reject(self._envelope.why_no_records(value), start, found[1], start)
         return False
 
-    def _member(self, sink: Sink) -> bool:
-        """One key of an envelope, with its value. True when the value is entered."""
+    def _member(self, chunk: Chunk) -> bool:
+        """Reads one key of an envelope. Returns whether the cursor is now inside its value, rather than past it."""
         cursor = self._cursor
         if cursor.skip() != '"':
             raise self._unexpected("Expecting property name")
         key, cursor.offset = cursor.value(cursor.offset)
+        chunk.other_values += 1
         if cursor.skip() != ":":
             raise self._unexpected("Expecting ':' delimiter")
         cursor.offset += 1
@@ -169,37 +157,37 @@ class Walker:
             self._depth,
             self._envelope,
             cursor.offset,
-            self._inside[-1] == _ENVELOPE,
+            self.inside[-1] == _ENVELOPE,
         )
         is_last = depth == len(self._path)
         if envelope.follow(depth, key):
             is_entry = envelope.takes_every_key(depth)
             is_empty = first == "n" and not is_entry and (is_last or envelope.takes_every_key(depth + 1))
             if is_last or is_entry or is_empty or first == "{":
-                self._inside = self._inside[:-1] + _ENVELOPE
+                self.inside = self.inside[:-1] + _ENVELOPE
                 if first == ("[" if is_last else "{"):
                     return self._enter(first)
                 if not is_empty:
-                    self._record(sink)
+                    self._record(chunk)
                     return False
         value, cursor.offset = cursor.value(start)
         envelope.pass_over(depth, key, value, start, after_records=after_records)
         return False
 
     def _enter(self, bracket: str) -> bool:
-        self._inside += _ARRAY if bracket == "[" else _SEARCHED
+        self.inside += _ARRAY if bracket == "[" else _SEARCHED
         self._cursor.offset += 1
         return True
 
     def _move_on(self, entered: bool) -> None:
         """Passes the closing brackets and the comma that lie before the next element or key."""
         cursor = self._cursor
-        while self._inside:
-            closer = "]" if self._inside.endswith(_ARRAY) else "}"
+        while self.inside:
+            closer = "]" if self.inside.endswith(_ARRAY) else "}"
             if (following := cursor.skip()) == closer:
-                if self._inside.endswith(_SEARCHED) and not self._envelope.takes_every_key(self._depth):
+                if self.inside.endswith(_SEARCHED) and not self._envelope.takes_every_key(self._depth):
                     raise BadFileError(self._envelope.why_no_records(None), cursor.offset)
-                self._inside, entered = self._inside[:-1], False
+                self.inside, entered = self.inside[:-1], False
                 cursor.offset += 1
             elif entered:
                 return
@@ -211,29 +199,30 @@ class Walker:
             else:
                 raise self._unexpected("Expecting ',' delimiter")
 
-    def _read(self, sink: Sink, limit: int, known: tuple[Any, int] | None = None) -> tuple[Any, int] | None:
+    def _read(self, chunk: Chunk, limit: int, known: tuple[Any, int] | None = None) -> tuple[Any, int] | None:
         """The value at the cursor, and its end. None when it was rejected, and the cursor has moved past it."""
         start = self._cursor.offset
         try:
             value, end = known or self._cursor.value(start, limit)
-            if not self._inside and not isinstance(value, dict):
+            if not self.inside and not isinstance(value, dict):
                 check_nothing_follows(self._cursor, start, end, is_array=isinstance(value, list))
         except MalformedError as error:
-            if self._inside:
+            if self.inside:
                 raise
             reason, end, at = broken_value(self._cursor, error, lines=self._lines, is_first=self._values == 1)
-            sink.reject(reason, start, end, at)
+            chunk.add_reject(reason, start, end, at)
+            self.ends_mid_record = reason == LINE_CUT_OFF and not self._cursor.bytes(end, end + 1)
             self._cursor.offset = end
-            if self._no_pieces and (piece_end := piece_after(self._cursor, start)):
-                self._reject_piece(sink, piece_end)
+            if self._redacts and (piece_end := piece_after(self._cursor, start)):
+                self._reject_piece(chunk, piece_end)
             return None
-        if self._no_pieces and not self._inside and is_piece(self._cursor, end):
-            self._reject_piece(sink, end)
+        if self._redacts and not self.inside and is_piece(self._cursor, end):
+            self._reject_piece(chunk, end)
             return None
         return value, end
 
-    def _reject_piece(self, sink: Sink, end: int) -> None:
-        sink.reject(PIECE, self._cursor.offset, end, self._cursor.offset)
+    def _reject_piece(self, chunk: Chunk, end: int) -> None:
+        chunk.add_reject(PIECE, self._cursor.offset, end, self._cursor.offset)
         self._cursor.offset = end
 
     def _unexpected(self, fault: str) -> MalformedError:

@@ -1,0 +1,79 @@
+"""JSON as a `Format`: lines, values back to back, arrays and envelopes, in any compression and encoding."""
+
+from functools import cached_property
+
+from etl_loader.reading.chunk import Chunk
+from etl_loader.reading.json.arrow_reader import ArrowReader
+from etl_loader.reading.json.boundaries import LOOK_BACK_BYTES, guess_start, has_lines
+from etl_loader.reading.json.cursor import Cursor
+from etl_loader.reading.json.envelopes import Envelope
+from etl_loader.reading.json.parser import Parser
+from etl_loader.reading.json.walker import Walker
+from etl_loader.reading.protocol import Findings, InputFile, Place, Position
+from etl_loader.reading.text import UTF8, open_text
+
+
+class JsonFormat:
+    def recognises(self, file: InputFile) -> bool:
+        """Always: a file of no known format is best explained by where it stops being JSON."""
+        return True
+
+    def open(self, file: InputFile) -> "JsonReader":
+        return JsonReader(file)
+
+
+class JsonReader:
+    """Its marks are offsets in the file's text, once that is unpacked and in UTF-8."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+        self._envelope = Envelope(file.feed)
+        compression, encoding, text = open_text(file.source, file.feed.encoding, file.wanted_until)
+        self._cursor = Cursor(text, 0, encoding)
+        self._parser = Parser(file.tuning)
+        self.findings = Findings(encoding=encoding, compression=compression, envelope_fields=self._envelope.found)
+        self.can_be_split = encoding == UTF8 and not compression
+
+    @cached_property
+    def _lines(self) -> bool:
+        return has_lines(self._cursor)
+
+    @cached_property
+    def _walker(self) -> Walker:
+        return Walker(self._cursor, self._envelope, lines=self._lines, redacts=self._file.redacts)
+
+    @property
+    def position(self) -> Position | None:
+        return self._walker.position
+
+    def read(self, chunk: Chunk, stop: int) -> None:
+        walker, file, findings = self._walker, self._file, self.findings
+        self._cursor.forget()
+        fast = None
+        if chunk.batches:
+            fast = ArrowReader(self._cursor, self._envelope, self._parser, chunk, file, lines=self._lines)
+        walker.walk(chunk, stop, fast)
+        chunk.arrow_rows = fast.collect() if fast else None
+        findings.ends_mid_record, findings.left_out = walker.ends_mid_record, tuple(self._envelope.left_out)
+        if findings.layout is None:
+            findings.layout = walker.layout
+            if file.redacts and (walker.inside or not self._lines):
+                # A wrong guess at a range's start would stage inner objects as records, which drop and hash would miss.
+                self.can_be_split = False
+
+    def seek(self, start: int, stop: int, resume: Position | None) -> Position | None:
+        after_sample, in_array = self.position, self._walker.in_array
+        first = resume.offset if resume else max(0, start - LOOK_BACK_BYTES)
+        self._cursor = cursor = Cursor(self._file.source.chunks(first, stop), first)
+        if not resume:
+            if not after_sample or (offset := guess_start(cursor, start, in_array=in_array, lines=self._lines)) is None:
+                return None
+            cursor.offset, resume = offset, Position(offset, after_sample.state)
+        self._walker = Walker(cursor, self._envelope, lines=self._lines, redacts=self._file.redacts, resume=resume)
+        return resume
+
+    def place(self, mark: int) -> Place:
+        return self._cursor.place(mark)
+
+    def original(self, start: int, end: int) -> bytes:
+        return bytes(self._cursor.original(start, end))
