@@ -62,10 +62,11 @@ def expected_fields(
         if key is None or (only is not None and key not in only) or not is_unicode(key):
             continue
         column, node, keys = existing.get(key), stats.fields.get(key) or FieldStats(), (*above, key)
-        wanted, reach = declared.fields.get(key, UNDECLARED), enforcer.redactor.reach(keys)
+        wanted = declared.fields.get(key, UNDECLARED)
         repeated = column.repeated if column else "array" in node.values.kinds
         field = ArrowField(keys, column, repeated, None)
         is_object = column.fields if column else "object" in node.values.kinds and not repeated
+        reach = enforcer.redactor.reach(keys, is_scalar=not is_object and not (column and column.type == "json"))
         if is_object and reach in (None, "parent"):
             fields = expected_fields(column.fields if column else (), node, wanted, enforcer, field)
             result.append(replace(field, kind=pa.struct([inner.field for inner in fields]), fields=fields))

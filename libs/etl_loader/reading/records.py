@@ -31,14 +31,12 @@ class RecordRules:
         self.collector = collector
         self.enforcer = enforcer
         self.path_values = path_values(feed, name)
-        self._redacts = enforcer.declared.redacts
 
     def apply(self, value: Any, added: Added, at: int, weight: float) -> Any:
         """The record as it is to be stored, or TOMBSTONE for a null after a delete. Raises BadRecordError."""
         if self.keys.unwrap and (value := unwrap(value)) is None:
             return TOMBSTONE
-        # Added fields would make an object of any value, and hide from the enforcer that it must be rejected.
-        if (added or self.path_values) and (isinstance(value, dict) or not self._redacts):
+        if added or self.path_values:
             value = with_added(value, self.path_values | added)
         if self.keys.key:
             require_fields(value, self.keys)

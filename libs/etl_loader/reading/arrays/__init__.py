@@ -40,7 +40,7 @@ def bitmap(flags: Flags) -> pa.Buffer:
 
 def numbers(array: pa.Array, dtype: type[np.generic], extra: int = 0) -> NDArray[Any]:
     """The values of a numeric array, whatever lies under its nulls; or with `extra=1`, the offsets of a list array."""
-    return np.frombuffer(array.buffers()[1] or b"", dtype)[array.offset : array.offset + len(array) + extra]
+    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array) + extra)[array.offset :]
 
 
 def validity(array: pa.Array) -> Flags:
