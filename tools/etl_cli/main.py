@@ -25,6 +25,7 @@ from etl_cli.commands.run import run
 from etl_cli.commands.schema import schema
 from etl_cli.commands.spark_config import spark_config
 from etl_cli.commands.status import status
+from etl_cli.commands.verify import verify
 from etl_cli.options import UsageError
 from etl_cli.output.terminal import say
 from etl_core.errors import LakedropError, SettingsError
@@ -35,7 +36,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Load files": [run, dev, inspect],
     "See what happened": [status, feeds, schema, query, console],
     "Change a table": [backfill, replay, rebuild, unload, compact],
-    "Set up and deploy": [init, upgrade, deploy, doctor],
+    "Set up and deploy": [init, upgrade, deploy, doctor, verify],
 }
 for heading, commands in _COMMANDS.items():
     for command in commands:

@@ -82,4 +82,13 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         {"compact": StepKind("is rewriting small files")},
         is_announced=False,
     ),
+    "drop": KindOfTask(
+        "removal",
+        "etl_loader.tasks.drop:Drop",
+        {
+            "read": StepKind("is reading the table", gives_up_after="failures", holds_table=True),
+            "drop": StepKind("is deleting the table", gives_up_after="failures", holds_table=True),
+        },
+        is_announced=False,
+    ),
 }

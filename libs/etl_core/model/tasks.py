@@ -67,6 +67,9 @@ class TaskOutcome:
     failed: tuple[FailedFile, ...] = ()
     # The feeds in which an unload found its files.
     feeds: tuple[str, ...] = ()
+    # The rows that a scratch table had when it was dropped, or why they could not be read.
+    contents: tuple[dict[str, Any], ...] = ()
+    read_error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reads the tables of scratch feeds."""
+"""Reads back the small tables of scratch feeds. No other table's rows are ever read in this way."""
 
 import io
 from collections.abc import Iterable
@@ -24,8 +24,13 @@ class ScratchTables:
     clients: Clients
 
     def rows(self, feed: Feed) -> list[Row]:
-        """Found as a reader finds them: by listing the folder, or by asking BigQuery or the catalog."""
-        location = self._location(feed)
+        """The table's rows, with the columns whose values JSON can hold."""
+        assert is_scratch(feed.name)
+        rows = self._read(table_location(self.stage, feed.destination, feed.name))
+        return [{key: value for key, value in row.items() if isinstance(value, str | int | float)} for row in rows]
+
+    def _read(self, location: Location) -> list[Row]:
+        """Finds the rows as any reader would: by listing the folder, or by asking BigQuery or the catalog."""
         with unavailable_on_error(f"Reading {location.address()}"):
             match location:
                 case ParquetLocation():
@@ -37,10 +42,6 @@ class ScratchTables:
                 case IcebergLocation():
                     return self._iceberg_rows(location)
         assert_never(location)
-
-    def _location(self, feed: Feed) -> Location:
-        assert is_scratch(feed.name)
-        return table_location(self.stage, feed.destination, feed.name)
 
     def _iceberg_rows(self, location: IcebergLocation) -> list[Row]:
         from etl_loader.destinations.iceberg.manifests import ManifestReader

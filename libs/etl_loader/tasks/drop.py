@@ -1,0 +1,42 @@
+"""A drop: deletes a feed's table, with its schema, its rejects and whatever of it is still queued."""
+
+from etl_core import objects
+from etl_core.config.feed import is_scratch
+from etl_core.errors import UnavailableError
+from etl_core.model.tasks import Step, TaskOutcome
+from etl_loader.destinations.files import delete_prefix
+from etl_loader.tasks.steps import TaskRun
+
+
+class Drop(TaskRun):
+    def read(self) -> Step:
+        """Puts the table's rows in the outcome, since whoever asks for the drop may have no right to read tables."""
+        feed, tables = self.task.feed, self.job.scratch_tables
+        if not is_scratch(feed.name):
+            # The ledger would go on saying that the table has the rows, so its files could never load again.
+            return self.step.end(TaskOutcome("failed", f"{feed.name} is not a scratch feed, so its table is kept."))
+        assert tables
+        done = f"The table of {feed.name} is dropped."
+        try:
+            outcome = TaskOutcome("done", done, contents=tuple(tables.rows(feed)))
+        except UnavailableError as error:
+            outcome = TaskOutcome("done", done, read_error=str(error))
+        return self.step.then("drop", at_once=True, outcome=outcome)
+
+    def drop(self) -> Step:
+        feed, ledger, state = self.task.feed, self.job.ledger, self.job.ledger.state
+        assert self.step.outcome
+        for ticket in ledger.queue:
+            if ticket.load.feed == feed.name:
+                delete_prefix(state, ticket.load.staging)
+                ledger.queue.remove(ticket)
+        self.job.destination.drop()
+        delete_prefix(self.job.processed, feed.names.rejects_folder)
+        events = (one.name for one in state.documents(objects.LINEAGE.prefix()) if f'"feed":"{feed.name}"' in one.text)
+        requests = (
+            one for one in state.names(objects.ICEBERG_MAINTENANCE.prefix()) if one.endswith(f"-{feed.name}.json")
+        )
+        state.each(state.delete, [*events, *requests, objects.ICEBERG_FOLDER.name(feed.name)])
+        # The schema goes last, as it shows that there is something to drop.
+        delete_prefix(state, feed.names.schema_folder)
+        return self.step.end(self.step.outcome)

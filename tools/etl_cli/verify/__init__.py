@@ -1,0 +1,1 @@
+"""`lakedrop verify`: the files that it lands, what it expects of them, and the remedies."""
