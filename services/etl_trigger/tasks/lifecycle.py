@@ -8,6 +8,7 @@ from datetime import timedelta
 from itertools import groupby, islice
 
 from etl_core.clock import WRITE_INTERVAL
+from etl_core.config.feed import is_scratch
 from etl_core.config.stage import Stage
 from etl_core.logs import log
 from etl_core.model.loads import REBUILDS, Load
@@ -170,7 +171,8 @@ def _end(ledger: Ledger, active: ActiveTask) -> None:
     assert outcome, "the last step has the outcome"
     level = logging.ERROR if outcome.state == "failed" else logging.INFO
     feed = {"feed": task.feed.name} if task.spec.is_of_one_feed else {}
-    log("task_ended", outcome.message, level=level, task=task.id, kind=task.kind, state=outcome.state, **feed)
+    if not is_scratch(task.feed.name):
+        log("task_ended", outcome.message, level=level, task=task.id, kind=task.kind, state=outcome.state, **feed)
     if task.spec.is_announced:
         names = dict.fromkeys(load.file.name for load in (ledger.tasks.requested(task.id) or task).loads)
         feeds = (task.feed.name,) if task.spec.is_of_one_feed else outcome.feeds
