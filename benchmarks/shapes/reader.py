@@ -16,7 +16,7 @@ from etl_core.config.feed import Feed
 from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_loader.reading.source import Source
 from etl_loader.schema.columns import Schema
-from etl_loader.schema.declarations.declared import declare
+from etl_loader.schema.declarations import declare
 from etl_loader.staging.driver import Reading
 from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import ReadOptions

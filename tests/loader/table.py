@@ -12,7 +12,7 @@ from etl_core.config.feed import Feed
 from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import SOURCE_COLUMNS, Schema
-from etl_loader.schema.declarations.declared import Declared, read_declarations
+from etl_loader.schema.declarations import Declared, read_declarations
 from etl_loader.staging.driver import Reading
 from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import PartFormat, ReadOptions

@@ -4,7 +4,7 @@ import pytest
 
 from etl_loader.schema import stats
 from etl_loader.schema.columns import descendants
-from etl_loader.schema.maps import MAX_ALIKE
+from etl_loader.schema.stats import MAX_ALIKE
 from tests.loader.table import TINY, Table, lines
 
 

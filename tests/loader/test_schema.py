@@ -7,7 +7,7 @@ import pytest
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import descendants
-from etl_loader.schema.declarations.declared import read_declarations
+from etl_loader.schema.declarations import read_declarations
 from tests.loader.table import Table, lines
 
 

@@ -4,7 +4,7 @@ import json
 from decimal import Decimal
 
 from etl_cli.commands.load_report import print_files
-from etl_loader.schema.history import feed_columns
+from etl_loader.schema.store import feed_columns
 from tests.stages import Stepped, json_lines, wait_until
 
 FEED = """

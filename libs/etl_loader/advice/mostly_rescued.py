@@ -39,7 +39,7 @@ class FitCounter:
         self._count(tuple(self._columns[name] for name in names), [table[name] for name in names], ())
 
     def add_rescued(self, keys: Path, values: Iterable[Any], count: int) -> None:
-        """Only the first few `values` are looked at."""
+        """Counts the values rescued from a column, and keeps the first few as samples."""
         if keys in self._chains:
             self._fit.rescued[keys] += count
             self._samples[keys] += map(_small, islice(values, _SAMPLES - len(self._samples[keys])))
@@ -60,7 +60,7 @@ class FitCounter:
 
 
 def mostly_rescued(fits: Sequence[ColumnFit], columns: Columns, feed: Feed) -> Iterator[str]:
-    """A warning for each such column, the worst first."""
+    """A warning for each column that most of the file's values did not fit, the worst first."""
     rescued = sum((fit.rescued for fit in fits), Counter[Path]())
     filled = {keys: sum(fit.filled[keys] for fit in fits) for keys in rescued}
     worst = [keys for keys, count in rescued.most_common() if count > filled[keys]][:_WARNINGS]

@@ -1,11 +1,13 @@
 """Declarations to propose to a user for a key's values. Nothing applies them, so they may rest on a key's name."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from etl_loader.schema.columns import Column, Columns
+from etl_loader.schema.columns import MAX_DEPTH, Column, Columns
 from etl_loader.schema.paths import Key, Path, spell
+from etl_loader.schema.stats import is_map, looks_like_id, map_entries
 from etl_loader.schema.types import LEADING_ZERO, Cut, as_number, conversion_for
 
 # A declaration's options, as a feed's `columns` holds them.
@@ -24,19 +26,19 @@ _WIDER = {"boolean": ("boolean",), "integer": ("integer", "float", "decimal(38,9
 
 
 def declared_path(chain: Columns, *, elements: bool = True) -> str:
-    """The path by which the last of these nested columns is declared: its elements, if it has them, or all of it."""
+    """The path that declares the chain's last column. With `elements`, that of a list ends in `[]`."""
     steps: Path = tuple(step for column in chain for step in ((column.key, 0) if column.repeated else (column.key,)))
     return spell(steps[:-1] if chain[-1].repeated and not elements else steps, positions=False)
 
 
 def without_placeholders(values: Sequence[Any]) -> Sequence[Any]:
-    """Text such as "n/a" stands for a missing value. It says nothing of the type, unless there is nothing else."""
+    """The values without text such as "n/a" that stands for a missing one, unless there are no others."""
     real = [value for value in values if not (isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS)]
     return real or values
 
 
 def propose(key: Key, values: Sequence[Any]) -> Options | None:
-    """A time or an amount of money, if all the values read as one."""
+    """The declaration of a time or an amount of money, if all the values read as one."""
     if _names(key, _TIME_WORDS) and (format := _epoch_format(values)):
         return {"type": "timestamp", "format": format}
     # Eight digits read as a date too, but are more often an id.
@@ -50,7 +52,7 @@ def propose(key: Key, values: Sequence[Any]) -> Options | None:
 
 
 def propose_wider(column: Column, rescued: Sequence[Any]) -> Options:
-    """What would hold both the column's values and those that did not fit it."""
+    """The declaration that would hold both the column's values and those that did not fit it."""
     values = [
         item
         for value in rescued
@@ -93,3 +95,56 @@ def _names(key: Key, words: set[str]) -> bool:
     """Whether the key ends in one of the words: unit_price and priceUsd are prices, and price_id is not."""
     own = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", key or "")]
     return not words.isdisjoint([word for word in own if word not in _UNIT_WORDS][-1:])
+
+
+def sample_columns(records: Sequence[dict[Any, Any]]) -> dict[str, Options]:
+    """The declarations that sample records call for, by path: times, money, maps, and keys of mixed kinds."""
+    return {spell(path, positions=False): options for path, options in _in_objects(_by_key(records), ())}
+
+
+def _in_objects(values: dict[Key, list[Any]], path: Path) -> Iterator[tuple[Path, Options]]:
+    entries = map_entries(_inner_keys(values))
+    for key, found in values.items():
+        if key is not None and key not in entries and found:
+            yield from _of_key(key, found, (*path, key))
+
+
+def _of_key(key: str, found: list[Any], path: Path) -> Iterator[tuple[Path, Options]]:
+    values = [item for value in found for item in (value if isinstance(value, list) else [value]) if item is not None]
+    elements = (*path, 0) if any(isinstance(value, list) for value in found) else path
+    objects = [value for value in values if isinstance(value, dict)]
+    if any(isinstance(value, list) for value in values) or 0 < len(objects) < len(values):
+        yield path, {"type": "json"}
+    elif objects:
+        inner = _by_key(objects)
+        # Any number of ids makes a map here, since a sample shows only a few of them.
+        if inner and (is_map(_inner_keys(inner)) or all(map(looks_like_id, inner))):
+            yield elements, {"type": "json"}
+        elif sum(isinstance(step, str) for step in path) < MAX_DEPTH:
+            yield from _in_objects(inner, elements)
+    elif values and (options := propose(key, without_placeholders(values)) or _common_type(values)):
+        yield elements, options
+
+
+def _common_type(values: Sequence[Any]) -> Options | None:
+    """A type that holds values of several kinds, or None if they are all of one."""
+    kinds = {type(value) if type(value) in (bool, int, str) else float for value in values}
+    if len(kinds) == 1:
+        return None
+    real = without_placeholders(values)
+    holds = (kind for kind in ("integer", "float", "boolean") if None not in map(conversion_for(kind), real))
+    # A fraction that happens to be whole, such as 2.0, says that others will not be.
+    is_float = float in kinds and not any(isinstance(value, bool | str) for value in real)
+    return {"type": "float" if is_float else next(holds, "string")}
+
+
+def _by_key(objects: Iterable[dict[Any, Any]]) -> dict[Key, list[Any]]:
+    values: dict[Key, list[Any]] = defaultdict(list)
+    for item in objects:
+        for key in item:
+            values[key] += [item[key]] * (item[key] is not None)
+    return values
+
+
+def _inner_keys(values: dict[Key, list[Any]]) -> dict[Key, set[Key]]:
+    return {key: set().union(*(item for item in found if isinstance(item, dict))) for key, found in values.items()}

@@ -6,19 +6,18 @@ from itertools import islice
 
 from etl_core.config.feed import Feed
 from etl_core.model.notes import WARNING
-from etl_loader.schema.columns import Column, Columns, Schema, descendants, dotted_name, live
-from etl_loader.schema.declarations.declared import Declared
-from etl_loader.schema.declarations.redaction import with_string_hashes
+from etl_loader.schema.columns import Column, Columns, Schema, descendants, dotted_name, live, new_names
+from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import grow
-from etl_loader.schema.names import new_names
 from etl_loader.schema.paths import spell
+from etl_loader.schema.redaction import with_string_hashes
 from etl_loader.schema.stats import FieldStats
 
 _MOST_NOTES = 5
 
 
 def moved_key_notes(schema: Schema, feed: Feed) -> Iterator[str]:
-    """For every load until the table is rebuilt, since each puts values where readers may not look."""
+    """A note for each key that a declaration has moved to a new column. Every load repeats it until a rebuild."""
     for old, new in islice(_moves(schema.input), _MOST_NOTES):
         key, before, now = spell(tuple(column.key for column in new)), dotted_name(old), dotted_name(new)
         moved = f"A declaration has moved {key} from the column {before} ({_type(old[-1])}) to {now} ({_type(new[-1])})"
@@ -30,7 +29,7 @@ def moved_key_notes(schema: Schema, feed: Feed) -> Iterator[str]:
 
 
 def rebuild_changes(schema: Schema, feed: Feed, declared: Declared, rescued: Counter[str]) -> Iterator[str]:
-    """As much as can be told without reading a file. With a transform, these are the columns that it is given."""
+    """A sentence for each change that a rebuild would make to the columns, as far as the schema shows."""
     columns = grow(schema.input, FieldStats(), with_string_hashes(declared, schema.input))
     dropped = {item.keys for item in declared.declarations if item.redaction == "drop"}
     for chain in descendants(columns):

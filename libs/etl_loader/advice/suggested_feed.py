@@ -1,4 +1,4 @@
-"""A feed's rules, as far as sample files show them."""
+"""A feed's settings and declarations, as far as sample files show them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -8,19 +8,41 @@ from typing import Any
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path
 from etl_core.config.toml import toml_line
-from etl_loader.advice.sample_columns import sample_columns
-from etl_loader.advice.samples import Sample, read_sample
-from etl_loader.advice.wrapped_records import pandas_orient, wrapped_records
+from etl_loader.advice.hints import pandas_orient, wrapped_records
+from etl_loader.advice.proposals import sample_columns
 from etl_loader.errors import BadFileError, BadRecordError
 from etl_loader.keys.debezium import CHANGED_AT, unwrap
+from etl_loader.reading.chunk import Chunk
+from etl_loader.reading.formats import open_reader
 from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope
-from etl_loader.reading.records import folder_values
+from etl_loader.reading.protocol import InputFile
+from etl_loader.reading.records import folder_values, path_values, with_added
 from etl_loader.reading.source import Source
 
+_SAMPLE_BYTES = 4 * 2**20
+_SAMPLE_RECORDS = 2000
 # A file's one record may hold this many objects of its own, as an order holds its items.
 _MOST_OWN_OBJECTS = 20
 _ENVELOPE_FIELDS_SHOWN = 10
 _SUPPLIED = (RECORD_KEY, CHANGED_AT)
+
+
+@dataclass(frozen=True)
+class Sample:
+    records: list[dict[Any, Any]]
+    # The keys of their envelope that they are not given.
+    left_out: list[str]
+
+
+def read_sample(source: Source, name: str, feed: Feed) -> Sample:
+    """The file's first records, with their added fields and under no other rule. Raises BadFileError."""
+    reader, chunk = open_reader(InputFile(source, name, feed)), Chunk(1, _SAMPLE_RECORDS, None, None)
+    reader.read(chunk, _SAMPLE_BYTES)
+    added = path_values(feed, name)
+    records = [with_added(record.value, added) for record in chunk.records if record.value is not None]
+    if chunk.rejects and not records:
+        raise BadFileError(chunk.rejects[0].reason)
+    return Sample(records, list(reader.findings.left_out))
 
 
 @dataclass(frozen=True)
@@ -33,7 +55,7 @@ class Suggestion:
 
 
 def suggest_rules(feed: Feed, sources: Mapping[str, Source]) -> Suggestion:
-    """Adds to the rules that `feed` has. `sources` are by object name."""
+    """The feed with the settings and declarations that the samples call for. `sources` are by object name."""
     folders = (key for name in sources for key in folder_values(name))
     feed = replace(feed, path_columns=tuple(dict.fromkeys((*feed.path_columns, *folders))))
     samples, _ = _read(sources, replace(feed, path_columns=()))

@@ -22,7 +22,7 @@ _DIGITS = {10: re.compile(r"(?:.*\.)?([0-9]{1,25})"), 16: re.compile(r"([0-9a-fA
 
 
 def unwrap(record: Any) -> dict[str, Any] | None:
-    """None for a tombstone, the null that Kafka sends after a delete."""
+    """The event's row, with its op and position. None for a tombstone, the null that Kafka sends after a delete."""
     event = record["payload"] if isinstance(record, dict) and "payload" in record and "op" not in record else record
     if event is None:
         return None
@@ -46,7 +46,7 @@ def unwrap(record: Any) -> dict[str, Any] | None:
 
 
 def _position(source: dict[str, Any], op: str) -> str | None:
-    """Text that sorts as the log does."""
+    """The change's place in the database's log, as text that sorts in the log's order."""
     for keys, base in _POSITIONS:
         first, *others = (_number(source.get(key), base) for key in keys)
         if first is not None:
@@ -58,7 +58,7 @@ def _position(source: dict[str, Any], op: str) -> str | None:
 
 
 def _number(value: Any, base: int) -> int | None:
-    """Also of a file name such as mysql-bin.000012, and of 0000002a:00000758:0005."""
+    """The number in a position such as 17, mysql-bin.000012 or 0000002a:00000758:0005."""
     if type(value) is int:
         return value
     found = _DIGITS[base].fullmatch(value) if isinstance(value, str) else None

@@ -34,7 +34,7 @@ def view_name(feed: str) -> str:
 
 
 def current_rows(table: str, fields: KeyFields, schema: Schema, present: Collection[str], dialect: Dialect) -> str:
-    """`present` has the table's columns, nested ones as `a.b`. The schema is ahead of it while a load is under way."""
+    """The view's query. It reads only the `present` columns (`a.b` if nested), as the table may lag the schema."""
 
     def quoted(*names: str) -> str:
         return ".".join(f"{dialect.quote}{name}{dialect.quote}" for name in names)
@@ -78,7 +78,7 @@ def _table_columns(inputs: Columns, outputs: Columns, path: FieldPath) -> Iterat
 
 
 def _key(values: list[_Value]) -> str:
-    """Empty when there is no column yet. BigQuery cannot partition by a float."""
+    """The SQL for one key field, or nothing if it has no column yet. A float is cast, as PARTITION BY refuses it."""
     if len(values) == 1 and values[0].type != "float":
         return values[0].sql
     texts = ", ".join(f"CAST({value.sql} AS STRING)" for value in values)

@@ -12,9 +12,8 @@ from etl_loader.reading.arrays import Flags, bitmap, numbers, validity
 from etl_loader.reading.conversions import converted, hashed
 from etl_loader.reading.tables import arrow_type
 from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.declarations.enforcer import Enforcer
-from etl_loader.schema.declarations.options import Declaration
+from etl_loader.schema.declarations import UNDECLARED, Declaration, Declared
+from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import FieldStats
 
 _AS_PARSED = {"boolean": pa.bool_(), "integer": pa.int64(), "float": pa.float64(), "string": pa.string()}

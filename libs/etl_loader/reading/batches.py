@@ -28,9 +28,9 @@ from etl_loader.reading.conversions import converted
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.tables import arrow_type
 from etl_loader.schema.columns import Columns
-from etl_loader.schema.declarations.options import Declaration, Rule
-from etl_loader.schema.declarations.rules import keeps
+from etl_loader.schema.declarations import Declaration, Rule
 from etl_loader.schema.paths import Path
+from etl_loader.schema.rules import keeps
 from etl_loader.schema.stats import NOTHING_SETTLED, FieldStats, SettledKeys
 from etl_loader.schema.types import EXACT_INTEGERS
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from etl_loader.reading.arrays import arrow, chosen, in_python, numbers, of_bytes, spread, validity
 from etl_loader.reading.tables import arrow_type, parse_objects, strict_options
 from etl_loader.schema.columns import Column
-from etl_loader.schema.declarations.options import Declaration
+from etl_loader.schema.declarations import Declaration
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE
 from etl_loader.schema.types import Cut, conversion_for
 from etl_loader.schema.values import json_text

@@ -6,10 +6,9 @@ from urllib.parse import unquote
 
 from etl_core.config.feed import Feed
 from etl_loader.errors import BadRecordError
-from etl_loader.keys.checks import is_delete, require_fields
 from etl_loader.keys.debezium import unwrap
-from etl_loader.keys.fields import KeyFields
-from etl_loader.schema.declarations.enforcer import Enforcer
+from etl_loader.keys.fields import KeyFields, is_delete, require_fields
+from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.schema.values import Repeats
 

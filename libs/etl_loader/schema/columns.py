@@ -1,8 +1,10 @@
-"""The stored schema."""
+"""A table's columns, and names for them that BigQuery, Parquet, Spark and DuckDB all accept and tell apart."""
 
 import re
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from etl_loader.schema.paths import Key
@@ -16,6 +18,8 @@ _BIGQUERY_TYPES = {"object": "RECORD", "json": "STRING"}
 
 @dataclass(frozen=True)
 class Column:
+    """A column, and the key that fills it."""
+
     key: Key
     name: str
     # boolean, integer, float, string, json, timestamp, date, decimal(P,S) or object; from a transform, bytes too.
@@ -39,6 +43,8 @@ class Partitioning:
 
 @dataclass(frozen=True)
 class Schema:
+    """One version of a feed's columns."""
+
     version: int = 0
     # What the keys of files are read into, and what a transform is given.
     input: tuple[Column, ...] = ()
@@ -62,23 +68,24 @@ PARTITION_COLUMNS = tuple(Column(None, name, "integer") for name in ("year", "mo
 
 
 def live(columns: Columns) -> dict[Key, Column]:
+    """The columns that are not retired, by key."""
     return {column.key: column for column in columns if not column.retired}
 
 
 def descendants(columns: Columns, parents: Columns = ()) -> Iterator[Columns]:
-    """Every column at every depth, each after the columns that enclose it."""
+    """Every column at every depth, as a chain that starts at its top-level column."""
     for column in columns:
         yield (*parents, column)
         yield from descendants(column.fields, (*parents, column))
 
 
 def width(columns: Iterable[Column]) -> int:
-    """How many they are, with those inside them."""
+    """The number of columns, nested ones included."""
     return sum(1 + width(column.fields) if column.fields else 1 for column in columns)
 
 
 def dotted_name(chain: Columns) -> str:
-    """Of the last of these nested columns."""
+    """The full name of a nested column, such as `customer.city`."""
     return ".".join(column.name for column in chain)
 
 
@@ -103,3 +110,67 @@ def _bigquery_field(column: Column) -> dict[str, Any]:
         kind = "NUMERIC" if is_numeric(*digits) else "BIGNUMERIC"
     field = {"name": column.name, "type": kind, "mode": "REPEATED" if column.repeated else "NULLABLE"}
     return field | {"fields": list(bigquery_fields(column.fields))} if column.fields else field
+
+
+# BigQuery allows 300 characters; this leaves room for a prefix and a suffix.
+_LONGEST = 280
+_OURS = frozenset(column.name for column in SOURCE_COLUMNS + PARTITION_COLUMNS)
+_BIGQUERY_PREFIXES = re.compile(
+    "_TABLE_|_FILE_|_PARTITION|_ROW_TIMESTAMP|__ROOT__|_COLIDENTIFIER|_CHANGE_(SEQUENCE_NUMBER|TYPE|TIMESTAMP)", re.I
+)
+
+
+def new_names(keys: Sequence[Key], siblings: Columns, *, top: bool) -> list[str]:
+    """A name for each key that differs, even ignoring case, from the others and from those of `siblings`."""
+    taken = {column.name.lower() for column in siblings}
+    names = [column_name(key, top=top) for key in keys]
+    clashing = []
+    # Keys that are good names as they stand choose first, so that none loses its name to a generated one.
+    for index in sorted(range(len(keys)), key=lambda index: keys[index] not in (None, names[index])):
+        if names[index].lower() in taken:
+            clashing.append(index)
+        taken.add(names[index].lower())
+    # The search for a free number goes on where it stopped, as thousands of keys may want one name.
+    numbers: dict[str, int] = {}
+    for index in clashing:
+        wanted = names[index].lower()
+        number = numbers.get(wanted, 2)
+        while f"{wanted}_{number}" in taken:
+            number += 1
+        numbers[wanted], names[index] = number, f"{names[index]}_{number}"
+        taken.add(names[index].lower())
+    return names
+
+
+def column_name(key: Key, *, top: bool) -> str:
+    """The name that the key's column gets, unless another has it. `top` is false for a nested key."""
+    if key is None:
+        return "value"
+    name = plain_name(key[:_LONGEST])[:_LONGEST] or "unnamed"
+    if name[0].isdigit():
+        name = f"_{name}"
+    if _BIGQUERY_PREFIXES.match(name) or (top and name.lower() in _OURS):
+        return f"data_{name.lstrip('_')}"
+    return name
+
+
+def plain_name(text: str) -> str:
+    """The text's words in ASCII, joined by underscores."""
+    return "_".join(re.findall(r"\w+", in_ascii(text)))
+
+
+def in_ascii(text: str) -> str:
+    """The text without accents, with other scripts as code points, and with a space for any other character."""
+    return text if text.isascii() else "".join(map(_ascii, text))
+
+
+@cache
+def _ascii(character: str) -> str:
+    if character.isascii():
+        return character
+    if unicodedata.combining(character):
+        return ""
+    if not character.isalnum():
+        return " "
+    plain = unicodedata.normalize("NFKD", character.replace("ß", "ss")).encode("ascii", "ignore").decode()
+    return plain or f"u{ord(character):04x}"

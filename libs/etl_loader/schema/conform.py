@@ -4,11 +4,10 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.declarations.misfits import kind_of, why_not
-from etl_loader.schema.maps import MAX_KEY_LENGTH, is_too_long
+from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Earlier, Key, Path
-from etl_loader.schema.types import Cut, Fit, fit_for
+from etl_loader.schema.stats import MAX_KEY_LENGTH, is_too_long
+from etl_loader.schema.types import Cut, Fit, fit_for, kind_of, why_not
 from etl_loader.schema.values import Repeats
 
 Rescued = list[tuple[Path, Any]]
@@ -27,6 +26,8 @@ class _Slot(NamedTuple):
 
 
 class Conformer:
+    """Turns records into rows of these columns."""
+
     def __init__(self, columns: Columns, declared: Declared = UNDECLARED) -> None:
         self._slots = _slots(columns, declared)
 
@@ -36,7 +37,7 @@ class Conformer:
         return _object(record if isinstance(record, dict) else {None: record}, self._slots, (), rescued), rescued
 
     def why_rescued(self, path: Path, value: Any) -> str:
-        """The end of a sentence about the value, which does not quote it."""
+        """Why the value was rescued, as the end of "The first value rescued from PATH …". It is not quoted."""
         slots, slot = self._slots, None
         for step in path:
             if isinstance(step, Earlier):
@@ -122,6 +123,7 @@ def _array(items: list[Any], slot: _Slot, path: Path, rescued: Rescued) -> Any:
 
 
 def _overridden(value: Repeats, path: Path) -> Rescued:
+    """The earlier values of the object's repeated keys."""
     totals, so_far = Counter(key for key, _ in value.pairs), Counter[str]()
     earlier: Rescued = []
     for key, item in value.pairs:
@@ -132,5 +134,5 @@ def _overridden(value: Repeats, path: Path) -> Rescued:
 
 
 def _is_hollow(value: Any) -> bool:
-    """Null, [], and objects with nothing else in them."""
+    """Whether the value is null, [], or an object of nothing but those."""
     return value is None or value == [] or (type(value) is dict and all(map(_is_hollow, value.values())))

@@ -3,12 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, live, width
-from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.maps import MAX_FIELDS, MAX_ID_FIELDS, is_map, is_too_long, looks_like_id
-from etl_loader.schema.names import new_names
+from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, live, new_names, width
+from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Key, Path
-from etl_loader.schema.stats import FieldStats, TypeCounts, too_many_columns, undeclared_entries
+from etl_loader.schema.stats import (
+    MAX_FIELDS,
+    MAX_ID_FIELDS,
+    FieldStats,
+    TypeCounts,
+    is_map,
+    is_too_long,
+    looks_like_id,
+    too_many_columns,
+    undeclared_entries,
+)
 
 # A field with more than this share of numbers too long for 64 bits becomes text. Rarer ones are rescued.
 _LONG_SHARE = 0.1
@@ -22,7 +30,7 @@ def grow(columns: Columns, stats: FieldStats, declared: Declared) -> Columns:
 
 
 def merge_into_table_schema(table: Columns, incoming: Columns, *, top: bool = True) -> Columns:
-    """The table with a column for each of `incoming`: the one of that name and type, or else a new one."""
+    """The table's columns, plus one for each incoming column whose name and type it lacks."""
     sources = {_identity(column.name, column): column for column in incoming}
     kept = []
     for column in table:
@@ -63,7 +71,7 @@ def pending(columns: Columns, stats: FieldStats, path: Path = ()) -> Iterator[Pa
 
 
 def entries_without_columns(columns: Columns, stats: FieldStats, declared: Declared) -> set[Key]:
-    """The new keys of an object that, with those it has columns for, are the entries of a map."""
+    """The new keys of an object that get no columns, because they show it to be a map."""
     existing = {key: live(column.fields) for key, column in live(columns).items()}
     if stats.is_large_map:
         return {key for key, node in stats.fields.items() if node.fields and key not in existing}
@@ -97,15 +105,18 @@ def _grown(columns: Columns, stats: FieldStats, declared: Declared, depth: int) 
         if wanted and (place is None or not _satisfies(result[place], wanted)):
             place = _redirect(result, key, wanted)
         if place is not None:
-            if result[place].fields:
-                fields = _grown(result[place].fields, node, wanted or UNDECLARED, depth + 1)
-                result[place] = replace(result[place], fields=fields)
+            result[place] = _grown_column(result[place], node, wanted or UNDECLARED, depth)
         elif wanted:
             added.append(_declared(key, node, wanted, depth))
         elif key in admitted and (column := _inferred(key, node, depth)):
             added.append(column)
     names = new_names([column.key for column in added], columns, top=depth == 1)
     return (*result, *(replace(column, name=name) for column, name in zip(added, names, strict=True)))
+
+
+def _grown_column(column: Column, stats: FieldStats, declared: Declared, depth: int) -> Column:
+    """An existing column after the file. Every one passes through here, at any depth; only an object changes."""
+    return replace(column, fields=_grown(column.fields, stats, declared, depth + 1)) if column.fields else column
 
 
 def _admitted(columns: Columns, stats: FieldStats, declared: Declared, depth: int) -> set[Key]:
@@ -119,14 +130,14 @@ def _admitted(columns: Columns, stats: FieldStats, declared: Declared, depth: in
 
 
 def _satisfies(column: Column, wanted: Declared) -> bool:
-    # A path through an array of objects may leave out the brackets.
+    """Whether the column has the declared type. A path through an array of objects may leave out the brackets."""
     return column.type == wanted.type and (
         column.repeated == wanted.repeated or (column.repeated and bool(wanted.fields))
     )
 
 
 def _redirect(columns: list[Column], key: Key, wanted: Declared) -> int | None:
-    """Retires the key's column, and brings back an earlier one that has the declared type, if there is one."""
+    """Retires the key's column. Returns the index of an earlier one with the declared type, which is used again."""
     own = [index for index, column in enumerate(columns) if column.key == key]
     revived = next((index for index in own if _satisfies(columns[index], wanted)), None)
     for index in own:
@@ -142,7 +153,7 @@ def _declared(key: Key, stats: FieldStats, wanted: Declared, depth: int) -> Colu
 
 
 def _inferred(key: Key, stats: FieldStats, depth: int, *, repeated: bool = False) -> Column | None:
-    """A column, as yet unnamed, for the commonest kind of value that says what type it is."""
+    """An unnamed column for the key's commonest kind of value. None if it has held only nulls, {} and []."""
     types = stats.elements if repeated else stats.values
     if repeated and "array" in types.kinds:
         # BigQuery has no arrays of arrays.

@@ -12,7 +12,7 @@ _TIME_TYPES = ("timestamp", "date")
 
 
 def partition_column(columns: Columns, partition_by: str | None) -> str | None:
-    """Its name in the table, or None for a table that is partitioned by the landing day."""
+    """The name of the column that partitions the table, or None if the landing day does."""
     if partition_by is None:
         return None
     # A transform's columns are known by their names, and the others by their keys in the file.
@@ -26,7 +26,7 @@ def partition_column(columns: Columns, partition_by: str | None) -> str | None:
 
 
 def with_partitioning(schema: Schema, feed: Feed) -> Schema:
-    """The schema of a table that is about to get rows. Raises BadFileError if it has others, partitioned otherwise."""
+    """The schema with the feed's partitioning recorded. Raises BadFileError if the table's rows have another."""
     columns = schema.output if feed.transform else as_table_columns(schema.output, schema.input)
     wanted = Partitioning(feed.partition_by, partition_column(columns, feed.partition_by))
     if refusal := changed_partitioning(schema, feed):

@@ -1,26 +1,76 @@
-"""What a file shows about the keys that have no column yet."""
+"""What a file shows about the keys that have no column yet, and which of its objects are maps.
 
+A map is an object whose keys are data, such as ids or user names, and so must not become columns.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Columns, live
-from etl_loader.schema.declarations.declared import UNDECLARED, Declared
-from etl_loader.schema.maps import (
-    MAX_FIELDS,
-    MAX_ID_FIELDS,
-    MAX_KEY_LENGTH,
-    InnerKeys,
-    is_map,
-    looks_like_id,
-    map_entries,
-)
+from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Key
 from etl_loader.schema.values import Number, Repeats, Spelled
 
+# A nested object with more keys than this, or any object with more that look like ids, is a map.
+MAX_FIELDS = 500
+MAX_ID_FIELDS = 100
+# A record may hold a few objects of one shape, such as its addresses. More than this are the entries of a map.
+MAX_ALIKE = 20
+# A longer key is data too. It gets no column, since the schema and each rescued value's path would repeat it.
+MAX_KEY_LENGTH = 1024
 _MAX_PATHS = 200_000
 # Twice what a table holds, so that only a file with large maps is ever checked.
 _PATHS_BETWEEN_CHECKS = 2 * MAX_COLUMNS
+
+# An object whose keys all look like ids is a map, unless they are few and short, as years and status codes are.
+_FEWEST_IDS = 5
+_SHORTEST_ID = 6
+_ID = re.compile(r"-?\d+|[0-9a-fA-F]{16,}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}|\d{4}-\d\d-\d\d([T ].*)?")
+
+# For each key of an object, the keys inside its value.
+InnerKeys = Mapping[Key, Collection[Key]]
+
+
+def looks_like_id(key: Key) -> bool:
+    return key is not None and _ID.fullmatch(key) is not None
+
+
+def is_too_long(key: Key) -> bool:
+    return key is not None and len(key) > MAX_KEY_LENGTH
+
+
+def is_map(inner_keys: InnerKeys) -> bool:
+    """Whether a nested object with no columns yet should become one json column."""
+    ids = sum(map(looks_like_id, inner_keys))
+    if ids == len(inner_keys) and (ids >= _FEWEST_IDS or any(len(key or "") >= _SHORTEST_ID for key in inner_keys)):
+        return True
+    is_past_a_limit = len(inner_keys) > MAX_FIELDS or ids > MAX_ID_FIELDS or any(map(is_too_long, inner_keys))
+    return is_past_a_limit or bool(map_entries(inner_keys))
+
+
+def map_entries(inner_keys: InnerKeys) -> set[Key]:
+    """The keys whose values are objects of one shape, if there are more than MAX_ALIKE of them.
+
+    A shape may have optional keys: its objects all have the commonest key, and mostly keys that many others have.
+    """
+    if len(inner_keys) <= MAX_ALIKE:
+        return set()
+    shapes = {key: _shape(inner) for key, inner in inner_keys.items() if inner}
+    counts = Counter(key for shape in shapes.values() for key in shape)
+    commonest = max(counts, key=lambda key: (counts[key], key or ""), default=None)
+    usual = {key for key, count in counts.items() if count > min(MAX_ALIKE, len(shapes) / 4)}
+    alike = {key for key, shape in shapes.items() if commonest in shape and 2 * len(shape & usual) > len(shape)}
+    return alike if len(alike) > MAX_ALIKE else set()
+
+
+def _shape(keys: Iterable[Key]) -> set[Key]:
+    """An object's keys, with all ids counted as one, so that maps inside a map are alike."""
+    return {None if looks_like_id(key) else key for key in keys}
+
 
 _KINDS = {
     bool: "boolean",
@@ -73,7 +123,7 @@ class FieldStats:
 
     @property
     def is_surely_a_map(self) -> bool:
-        """Whatever other keys its objects turn out to have."""
+        """Whether it is a map whatever keys the rest of the file adds to it."""
         return self.is_large_map or self.new_ids > MAX_ID_FIELDS or self.new_keys > MAX_FIELDS
 
     def merge(self, other: "FieldStats") -> None:
@@ -88,7 +138,7 @@ class FieldStats:
 
 @dataclass(frozen=True)
 class SettledKeys:
-    """An object whose columns are settled in part. A key that maps to None needs no statistics at all."""
+    """The keys of an object that have a column or a declared type. One that maps to None needs no statistics."""
 
     fields: dict[Key, "SettledKeys | None"]
     repeated: bool | None = None
@@ -99,7 +149,7 @@ NOTHING_SETTLED = SettledKeys({})
 _TYPE_KNOWN = SettledKeys({})
 
 
-def known(columns: Columns, declared: Declared, repeated: bool | None = None) -> SettledKeys:
+def _settled_keys(columns: Columns, declared: Declared, repeated: bool | None = None) -> SettledKeys:
     existing = live(columns)
     fields: dict[Key, SettledKeys | None] = {}
     for key in (*existing, *declared.fields):
@@ -107,9 +157,9 @@ def known(columns: Columns, declared: Declared, repeated: bool | None = None) ->
         if wanted.type != "object":
             fields[key] = None if column else _TYPE_KNOWN
         elif column and column.fields and column.repeated >= wanted.repeated:
-            fields[key] = known(column.fields, wanted, None if wanted.repeated else column.repeated)
+            fields[key] = _settled_keys(column.fields, wanted, None if wanted.repeated else column.repeated)
         else:
-            fields[key] = known((), wanted) if wanted.fields else None
+            fields[key] = _settled_keys((), wanted) if wanted.fields else None
     return SettledKeys(fields, repeated)
 
 
@@ -125,7 +175,7 @@ class StatsCollector:
 
     def __init__(self, columns: Columns, declared: Declared) -> None:
         self.stats = FieldStats()
-        self.known = known(columns, declared)
+        self.known = _settled_keys(columns, declared)
         self._declared = declared
         self._paths = 0
         self._next_check = _PATHS_BETWEEN_CHECKS
@@ -163,7 +213,7 @@ class StatsCollector:
                     self._object(element, node, inner, depth + 1, weight)
 
     def _admit(self, key: Key, parent: FieldStats, is_new: bool, depth: int) -> FieldStats | None:
-        """One key past a limit is counted, which shows that the limit was passed. The others are not followed."""
+        """Starts the statistics of a key. None once its object is known to be past a limit on keys."""
         if is_new and key and len(key) > MAX_KEY_LENGTH:
             # Its start is enough to show that it is too long.
             key = key[: MAX_KEY_LENGTH + 1]
@@ -203,7 +253,7 @@ def _forget_map_entries(stats: FieldStats, settled: SettledKeys, declared: Decla
 
 
 def undeclared_entries(inner_keys: InnerKeys, declared: Declared) -> set[Key]:
-    """The entries of a map. There are none if the user has declared a field inside one, and so wants columns."""
+    """The keys that are a map's entries. There are none if a field inside one is declared, which asks for columns."""
     entries = map_entries(inner_keys)
     return set() if any(declared.fields.get(key, UNDECLARED).fields for key in entries) else entries
 

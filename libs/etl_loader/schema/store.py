@@ -12,8 +12,17 @@ from etl_core.model.loads import Manifest, SchemaReference, Staged
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.tasks import with_table_version
-from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Schema, bigquery_fields, live
+from etl_loader.schema.columns import (
+    PARTITION_COLUMNS,
+    SOURCE_COLUMNS,
+    Schema,
+    bigquery_fields,
+    descendants,
+    dotted_name,
+    live,
+)
 from etl_loader.schema.growth import as_table_columns
+from etl_loader.schema.paths import spell
 
 # Names count down from here, so that a listing starts with the newest version.
 _LAST = 99_999_999
@@ -60,7 +69,7 @@ class SchemaStore:
                 yield decode(Schema, stored.text, f"gs://{self.state.name}/{stored.name}"), stored.written_at
 
     def save_successor(self, grown: Schema) -> bool:
-        """Stores what was grown from version `grown.version` as the next one. False if that exists already."""
+        """Stores the schema as the version after `grown.version`. False if another load has stored that one."""
         version = grown.version + 1
         return self.state.write(self._name(version), encode(replace(grown, version=version)))
 
@@ -101,3 +110,44 @@ def with_columns(manifest: Manifest, state: Bucket) -> Manifest:
             absent_keys={name: key for name, key in keys.items() if name not in filled},
         )
     return replace(manifest, staged=staged)
+
+
+@dataclass(frozen=True)
+class ColumnHistory:
+    # With dots, for a nested one.
+    name: str
+    type: str
+    # The path of the key that fills it, or that did. None when a transform does.
+    key: str | None
+    # Its key was declared with another type, and fills another column now.
+    retired: bool
+    # The version of the schema that added it, and when that was stored.
+    version: int
+    added_at: datetime
+
+
+def feed_columns(state: Bucket, feed: Feed) -> list[ColumnHistory]:
+    """The columns of the feed's table, in order and without the source columns."""
+    transformed = bool(feed.transform)
+    newest = None
+    added: dict[str, tuple[int, datetime]] = {}
+    for schema, stored_at in SchemaStore.of_live_table(state, feed).versions():
+        newest = newest or schema
+        added |= {dotted_name(chain): (schema.version, stored_at) for chain in descendants(schema.output)}
+    if newest is None:
+        return []
+    return [
+        ColumnHistory(
+            dotted_name(chain),
+            chain[-1].type + "[]" * chain[-1].repeated,
+            None if transformed else spell(tuple(column.key for column in chain)),
+            any(column.retired for column in chain),
+            *added[dotted_name(chain)],
+        )
+        for chain in descendants(newest.output if transformed else as_table_columns(newest.output, newest.input))
+    ]
+
+
+def added_columns(schema: Schema, before: Schema) -> list[str]:
+    existing = set(map(dotted_name, descendants(before.output)))
+    return [name for name in map(dotted_name, descendants(schema.output)) if name not in existing]

@@ -1,4 +1,4 @@
-"""Which JSON values each type of column holds. An inferred column converts nothing; a declared one, all that it can."""
+"""The column types: which values each holds, what a declared one converts, and why a value does not fit."""
 
 import math
 import re
@@ -16,7 +16,7 @@ NAMED_TYPES = ("boolean", "integer", "float", "string", "json", "timestamp", "da
 # Up to here, a double holds every integer.
 EXACT_INTEGERS = 2**53
 
-# Gives the value as the column stores it, or None when it does not fit.
+# Returns a value as its column stores it, or None when it does not fit.
 Fit = Callable[[Any], Any]
 
 NUMERIC = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
@@ -32,13 +32,13 @@ class Cut(int):
 
 @cache
 def fit_for(kind: str) -> Fit:
-    """For a column of any type but object, whose key has no declared type."""
+    """The function that fits values into an undeclared column of this type."""
     return _AS_INFERRED.get(kind) or conversion_for(kind)
 
 
 @cache
 def conversion_for(kind: str, format: str | None = None, truncate: bool = False) -> Fit:
-    """For a key that is declared so."""
+    """The function that converts values for a key that is declared with this type and these options."""
     if digits := decimal_digits(kind):
         return partial(_decimal, Context(digits[0], traps=[Inexact, InvalidOperation]), Decimal(1).scaleb(-digits[1]))
     if kind == "timestamp":
@@ -139,7 +139,7 @@ def _date(format: str | None, value: Any) -> int | None:
 
 
 def _decimal(context: Context, step: Decimal, value: Any) -> int | None:
-    """The digits, without the point."""
+    """The unscaled value: 1.50 in a decimal(5,2) is 150."""
     try:
         fitted = None if (number := as_number(value)) is None else context.quantize(number, step)
     except DecimalException:
@@ -155,3 +155,40 @@ _CONVERSIONS: dict[str, Fit] = {
     "string": _to_string,
     "json": json_text,
 }
+
+
+def why_not(kind: str, value: Any, format: str | None = None) -> str:
+    """Why the declared type `kind` does not hold the value exactly, in words that do not quote it."""
+    if scalar_text(value) is None:
+        return f"it is {kind_of(value)}"
+    if kind in ("timestamp", "date"):
+        return _not_a_time(kind, value, format)
+    if kind == "boolean":
+        return "it is neither true nor false"
+    if kind == "string":
+        return "it holds half of a surrogate pair"
+    if (number := as_number(value)) is None:
+        return "it is empty" if value == "" else "it is not a plain, finite number"
+    if kind.startswith("decimal"):
+        return "it has more digits than the type holds"
+    if type(value) is str and LEADING_ZERO.match(value):
+        return "a number would lose its leading zero"
+    if kind == "integer" and number != number.to_integral_value():
+        return "it has a fraction"
+    return "it has more digits than the type holds"
+
+
+def kind_of(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "an array"
+    return "null" if value is None else {str: "a string", bool: "a boolean"}.get(type(value), "a number")
+
+
+def _not_a_time(kind: str, value: Any, format: str | None) -> str:
+    if as_time(value, format):
+        return "it is not midnight" if kind == "date" else "it is finer than a microsecond; truncate drops the rest"
+    if format:
+        return f"it is no time of the years 1 to 9999 in the format {format}"
+    if as_number(value) is not None:
+        return "a number needs a format, such as epoch_ms"
+    return "it is no valid time, or its zone is an abbreviation, or its spelling needs a format"

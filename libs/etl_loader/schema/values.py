@@ -89,7 +89,7 @@ def json_text(value: Any) -> str:
 
 
 def _scan_leniently(text: str) -> tuple[Any, int]:
-    """A line break in a string stays an error: it is how a record that was cut off shows."""
+    """Scans with control characters allowed in strings, except line breaks, which show a record to be cut off."""
     broken = _TO_A_BREAK_IN_A_STRING.match(text)
     try:
         return _LENIENT_DECODER.raw_decode(broken[0] if broken else text)

@@ -15,9 +15,9 @@ from etl_core.model.loads import Failed, Load, Staged
 from etl_core.state.bucket import Bucket
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import Schema
-from etl_loader.schema.declarations.declared import feed_declarations
-from etl_loader.schema.declarations.redaction import needs_hash_key
+from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.partitioning import with_partitioning
+from etl_loader.schema.redaction import needs_hash_key
 from etl_loader.schema.store import SchemaStore, with_reference
 from etl_loader.staging.engine import Engine, Transform
 from etl_loader.staging.file_reading import FileReading

@@ -15,9 +15,9 @@ from etl_loader.errors import BadFileError
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Columns, Schema, bigquery_fields, live
 from etl_loader.schema.growth import pending
-from etl_loader.schema.history import added_columns
 from etl_loader.schema.paths import spell
 from etl_loader.schema.stats import FieldStats
+from etl_loader.schema.store import added_columns
 from etl_loader.staging.notes import declaration_notes
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from etl_loader.schema.columns import Schema, descendants
-from etl_loader.schema.declarations.declared import Declared
-from etl_loader.schema.declarations.misfits import nearest_key
+from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import pending
-from etl_loader.schema.paths import spell
+from etl_loader.schema.paths import nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.staging.tasks import Outcome
 

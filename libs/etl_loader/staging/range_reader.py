@@ -16,7 +16,7 @@ from etl_loader.reading.limits import RecordLimits
 from etl_loader.reading.protocol import InputFile, Reader
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.source import Source
-from etl_loader.schema.declarations.enforcer import Enforcer
+from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.staging.row_writer import RowWriter
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, Storage, Task

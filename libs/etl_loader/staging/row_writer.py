@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl_loader.advice.mostly_rescued import ColumnFit, FitCounter
-from etl_loader.keys.checks import ColumnCheck
-from etl_loader.keys.fields import KeyFields
+from etl_loader.keys.fields import ColumnCheck, KeyFields
 from etl_loader.reading.arrays import numbers
 from etl_loader.reading.chunk import ArrowRows, Record, Reject
 from etl_loader.reading.tables import RECORD, RESCUED, Row, dense_table, in_record_order, sparse_table

@@ -12,9 +12,9 @@ from etl_loader.advice.mostly_rescued import ColumnFit
 from etl_loader.reading.protocol import Findings, Position
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
-from etl_loader.schema.declarations.declared import Declared
-from etl_loader.schema.declarations.redaction import with_string_hashes
+from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import as_table_columns, grow, merge_into_table_schema
+from etl_loader.schema.redaction import with_string_hashes
 from etl_loader.schema.stats import FieldStats
 
 END_OF_FILE = 2**63 - 1

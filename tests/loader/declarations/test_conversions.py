@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from etl_loader.schema.declarations.declared import declare
+from etl_loader.schema.declarations import declare
 from tests.loader.declarations.cases import CASES, TEN
 from tests.loader.table import lines
 

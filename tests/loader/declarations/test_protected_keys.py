@@ -8,7 +8,7 @@ import pytest
 
 from etl_core.config.feed import Feed
 from etl_core.model.loads import Failed
-from etl_loader.schema.declarations.declared import ColumnsError, feed_declarations
+from etl_loader.schema.declarations import ColumnsError, feed_declarations
 from tests.loader.declarations.test_redaction import digest, leaks
 from tests.loader.table import EXACT, TINY, Table, Tuning, lines
 

@@ -22,7 +22,7 @@ from etl_core.state.bucket import Bucket
 from etl_loader.errors import BadFileError
 from etl_loader.reading.source import Source as FileSource
 from etl_loader.schema.columns import Schema, descendants, dotted_name
-from etl_loader.schema.declarations.declared import feed_declarations
+from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.paths import spell
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.driver import Reading

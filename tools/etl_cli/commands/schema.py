@@ -21,7 +21,7 @@ def schema(
     as_json: AsJson = False,
 ) -> None:
     """Show each table's columns, the keys that fill them, and when each was added."""
-    from etl_loader.schema.history import feed_columns
+    from etl_loader.schema.store import feed_columns
 
     choice = choose_stage(folder, stage, source=source)
     found: list[dict[str, Any]] = []

@@ -139,7 +139,7 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
     @api.get("/columns")
     def columns() -> Json:
         # It brings in Arrow, which `dev` would otherwise wait for.
-        from etl_loader.schema.history import feed_columns
+        from etl_loader.schema.store import feed_columns
 
         found = find_feed(snapshot().feeds, request.args["feed"])
         with access.open() as target:

@@ -7,8 +7,7 @@ from etl_cli.output.terminal import shown
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
-from etl_loader.schema.declarations.declared import ColumnsError, feed_declarations
-from etl_loader.schema.declarations.options import Declaration
+from etl_loader.schema.declarations import ColumnsError, Declaration, feed_declarations
 
 # The key at fault, and a sentence that goes on from the key's name and gives the remedy.
 Problem = tuple[str, str]

@@ -14,7 +14,7 @@ from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError
 from etl_core.state.shipped_feeds import WITH_FEEDS
 from etl_loader.errors import BadFileError
-from etl_loader.schema.declarations.declared import feed_declarations
+from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.store import schema_folder
 
 

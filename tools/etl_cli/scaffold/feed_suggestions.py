@@ -17,8 +17,7 @@ from etl_core.config.feed import Feed
 from etl_core.config.toml import toml_declaration, toml_line
 from etl_core.errors import SettingsError
 from etl_core.model.routing import glob_for, is_leftover
-from etl_loader.advice.samples import read_sample
-from etl_loader.advice.suggested_feed import Suggestion, suggest_rules
+from etl_loader.advice.suggested_feed import Suggestion, read_sample, suggest_rules
 from etl_loader.errors import BadFileError
 from etl_loader.reading.source import Source
 

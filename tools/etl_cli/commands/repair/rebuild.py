@@ -97,7 +97,7 @@ def _schema_text(target: Target, choice: StageChoice, feed: Feed) -> str | None:
 
 def _preview(target: Target, feed: Feed, schema_text: str | None, *, as_json: bool) -> None:
     from etl_loader.advice.rebuild_changes import rebuild_changes
-    from etl_loader.schema.declarations.declared import feed_declarations
+    from etl_loader.schema.declarations import feed_declarations
     from etl_loader.schema.store import SchemaStore
 
     live = [entry for history in target.ledger.histories() for entry in history.live(feed.table_id)]

@@ -8,14 +8,19 @@ A declared path and a file's keys are cut into tokens in four ways, and compared
     words           "customer_ssn", "Customer/SSN"                    doubtful, so the file fails
 """
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from etl_loader.schema.declarations.options import ANY_KEY, Declaration
-from etl_loader.schema.names import column_name, in_ascii, plain_name
+from etl_loader.schema.columns import column_name, in_ascii, plain_name
+from etl_loader.schema.paths import ANY_KEY
+
+if TYPE_CHECKING:
+    from etl_loader.schema.declarations import Declaration
 
 _AS_WRITTEN, _FLATTENED, _COLUMN_NAME, _WORDS = range(4)
 # A word, with the underscores that start it as in `_id`; or a mark that exporters put between levels.
@@ -125,14 +130,14 @@ class Place:
         self._alike: dict[object, Place] = {}
 
     @classmethod
-    def of_record(cls, declarations: Iterable[Declaration]) -> "Place":
+    def of_record(cls, declarations: Iterable[Declaration]) -> Place:
         return cls(
             (_Pattern(declaration, spelling), 0)
             for declaration in declarations
             for spelling in (range(len(_TOKENIZERS)) if declaration.redaction else (_AS_WRITTEN,) * declaration.is_kept)
         )
 
-    def child(self, key: str) -> "Place | None":
+    def child(self, key: str) -> Place | None:
         """The place of a key of the object here. None if nothing in its value can be protected."""
         try:
             return self._children[key]
@@ -142,7 +147,7 @@ class Place:
             self._children[key] = child
         return child
 
-    def _step(self, key: str) -> "Place | None":
+    def _step(self, key: str) -> Place | None:
         partial: dict[tuple[_Pattern, int], None] = {}
         matched, parents = [], []
         for spelling, by_token in self._partial.items():

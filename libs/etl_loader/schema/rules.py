@@ -1,20 +1,21 @@
-"""The declarations that reject a record: `required`, `min`, `max`, `one_of` and `pattern`."""
+"""Holds records to a feed's declarations: `required`, `min`, `max`, `one_of` and `pattern`, then drop and hash."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
-from etl_loader.schema.declarations.misfits import nearest_key, why_not
-from etl_loader.schema.declarations.options import Declaration, Rule, comparable
-from etl_loader.schema.paths import Path, spell
-from etl_loader.schema.types import as_number, scalar_text
+from etl_loader.errors import BadFileError
+from etl_loader.schema.declarations import Declaration, Declared, Rule, comparable
+from etl_loader.schema.paths import Path, nearest_key, spell
+from etl_loader.schema.redaction import NOT_AN_OBJECT, Redactor
+from etl_loader.schema.types import as_number, scalar_text, why_not
 
 _REMEDY = "Correct the record, or the declaration."
 _nearest_key = lru_cache(maxsize=64)(nearest_key)
 
 
 def checked(declarations: Iterable[Declaration]) -> tuple[Declaration, ...]:
-    """Those that can reject a record."""
+    """The declarations that can reject a record."""
     return tuple(declaration for declaration in declarations if declaration.required or declaration.rules)
 
 
@@ -33,7 +34,7 @@ def broken_rule(record: Any, declarations: Iterable[Declaration]) -> str | None:
 
 
 def keeps(declaration: Declaration, rule: Rule, value: Any) -> bool:
-    """`value` is as the declared type stores it or, without one, as the file has it."""
+    """Whether the value obeys the rule. Pass it converted if the key has a declared type, and else as it was read."""
     if rule.name == "pattern":
         return (text := scalar_text(value)) is not None and rule.operand.fullmatch(text) is not None
     if rule.name == "one_of":
@@ -44,7 +45,7 @@ def keeps(declaration: Declaration, rule: Rule, value: Any) -> bool:
 
 
 def _places(parent: Any, steps: tuple[tuple[str, bool], ...], path: Path) -> Iterator[tuple[Path, Any, Any]]:
-    """Each place that the steps lead to, with its value or None, and what holds it."""
+    """The path, value and parent of each occurrence of a declared key. A missing key has the value None."""
     (key, repeated), rest = steps[0], steps[1:]
     value, path = parent.get(key) if isinstance(parent, dict) else None, (*path, key)
     if not rest:
@@ -70,3 +71,48 @@ def _fault(declaration: Declaration, path: Path, value: Any) -> str | None:
             if not keeps(declaration, rule, stored):
                 return f"The field {spell(path)} breaks the rule {rule.name} ({rule.written[:200]})."
     return None
+
+
+class Enforcer:
+    """Applies a feed's rules, drops and hashes to the records of one range."""
+
+    def __init__(self, declared: Declared, hash_key: bytes) -> None:
+        self.declared = declared
+        self.redactor = Redactor(declared.declarations, hash_key)
+        self.checked = checked(declared.declarations)
+        # The declared paths that have had no value yet.
+        self.unmatched = {declaration.keys for declaration in declared.declarations}
+        # Whether each path's values come as strings, which Arrow has to be told before it parses.
+        self.quoted: dict[tuple[str, ...], bool] = {}
+
+    def fault(self, record: Any, *, is_delete: bool) -> str | None:
+        """Why the record must be rejected. Rules see the values as they came, before any is dropped or hashed."""
+        for keys in tuple(self.unmatched):
+            if (value := next(_values(record, keys), None)) is not None:
+                self.unmatched.remove(keys)
+                self.quoted[keys] = isinstance(value[0] if isinstance(value, list) and value else value, str)
+        # The key None holds a record that is no object, once fields have been added to it.
+        if self.redactor.declarations and (not isinstance(record, dict) or None in record):
+            return NOT_AN_OBJECT
+        return None if is_delete else broken_rule(record, self.checked)
+
+    def redacted(self, record: Any, at: int) -> Any:
+        """The record with its drops and hashes applied. `at` is its offset, for an error."""
+        try:
+            record = self.redactor.redacted(record)
+        except BadFileError as error:
+            raise BadFileError(error.reason, at) from None
+        if self.unmatched:
+            self.unmatched -= self.redactor.matched
+        return record
+
+
+def _values(value: Any, keys: tuple[str, ...]) -> Iterator[Any]:
+    """The values at these keys that are not null, through any arrays."""
+    if not keys:
+        yield from () if value is None else (value,)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _values(item, keys)
+    elif isinstance(value, dict):
+        yield from _values(value.get(keys[0]), keys[1:])

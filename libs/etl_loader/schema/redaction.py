@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations.declared import Declared, arrange
-from etl_loader.schema.declarations.options import Declaration
-from etl_loader.schema.declarations.protected_keys import Match, Place
+from etl_loader.schema.declarations import Declaration, Declared, arrange
 from etl_loader.schema.paths import spell
+from etl_loader.schema.protected_keys import Match, Place
 from etl_loader.schema.types import scalar_text
 from etl_loader.schema.values import Repeats, json_text
 
@@ -106,7 +105,7 @@ def needs_hash_key(declarations: Iterable[Declaration]) -> bool:
 
 
 def with_string_hashes(declared: Declared, columns: Columns) -> Declared:
-    """Declares a hashed key as a string where its column is of another type, lest every hash be rescued."""
+    """The declarations, with the type string for each hashed key whose column could not hold a hash."""
 
     def retyped(declaration: Declaration) -> Declaration:
         column = _column(columns, declaration.keys) if declaration.redaction == "hash" else None
