@@ -2,7 +2,6 @@
 
 import importlib
 import pickle
-import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -11,12 +10,9 @@ from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from google.api_core.exceptions import ServerError, TooManyRequests
-from py4j.protocol import Py4JError, Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
-from etl_core.errors import UnavailableError
+from etl_core.errors import LakedropError
 from etl_core.model.loads import Load, StagedObject
 from etl_loader.errors import BadFileError
 from etl_loader.keys.checks import require_columns
@@ -30,20 +26,10 @@ from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.tasks import ReadOptions
 from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
-from etl_spark.transform_errors import error_type, report_failure
+from etl_spark.transform_errors import error_type, is_transient, report_failure
 
 _FILES_AT_ONCE = 8
 _ROWS_AT_A_TIME = 10_000
-
-# Spark reports a task's failure as text, whichever side of the JVM it came from.
-_BAD_LUCK = re.compile(
-    r"UnavailableError|DataCorruption|MemoryError|ExecutorLostFailure|FetchFailed|TaskResultLost|No space left"
-    r"|exited unexpectedly|SparkContext (was|has been) shut|stopped SparkContext|was cancelled|cancelled because"
-    r"|Connection\w*Error|Timeout(Error|Exception)|ServiceUnavailable|TooManyRequests|java\.net\.|java\.io\.\w*IO"
-)
-_OWN_FAULT = re.compile(
-    r"PythonException|AnalysisException|Spark\w+Exception|java\.(lang|time)\.[\w.]*Exception|PatternSyntaxException"
-)
 
 
 class Transformer:
@@ -105,14 +91,15 @@ class Transformer:
 
     @contextmanager
     def _blaming(self, what: str) -> Iterator[None]:
+        """Turns an error of the user's code into BadFileError, and lets a transient one stop the batch."""
         try:
             yield
         except (Exception, SystemExit) as error:
             is_private = self._options.declared.redacts
-            if not _is_bad_luck(error):
+            if not is_transient(error):
                 raise report_failure(self._name, what, error, with_message=not is_private) from None
             if is_private:
-                raise UnavailableError(f"The transform {self._name} was stopped by {error_type(error)}.") from None
+                raise LakedropError(f"The transform {self._name} was stopped by {error_type(error)}.") from None
             raise
 
 
@@ -122,15 +109,6 @@ def _failing(file: FileReading) -> Iterator[None]:
         yield
     except BadFileError as error:
         file.error = error.reason
-
-
-def _is_bad_luck(error: BaseException) -> bool:
-    if isinstance(error, Py4JJavaError):
-        return bool(_BAD_LUCK.search(text := str(error))) or not _OWN_FAULT.search(text)
-    if isinstance(error, PySparkException):
-        return bool(_BAD_LUCK.search(str(error)))
-    passing = (UnavailableError, ConnectionError, TimeoutError, MemoryError, ServerError, TooManyRequests, Py4JError)
-    return isinstance(error, passing)
 
 
 def _read_parts(

@@ -1,12 +1,14 @@
-"""How an error of the user's transform is told: a line for the ledger, and a traceback for the log."""
+"""Errors of the user's transform: whether a retry may help, a line for the ledger, and a traceback for the log."""
 
 import logging
 import re
 import traceback
 
-from py4j.protocol import Py4JError
-from pyspark.errors import PySparkException
+from google.api_core.exceptions import ServerError, TooManyRequests
+from py4j.protocol import Py4JError, Py4JJavaError
+from pyspark.errors import PySparkException, PythonException
 
+from etl_core.errors import UnavailableError
 from etl_core.logs import log
 from etl_loader.errors import BadFileError
 from etl_spark.project_files import FOLDER
@@ -14,6 +16,39 @@ from etl_spark.project_files import FOLDER
 _MESSAGE_LENGTH = 600
 # Matched in text, which is how Spark hands over the frames of a UDF that failed on an executor.
 _FRAME = re.compile(r'^ +File "(.+)", line (\d+)', re.MULTILINE)
+
+# The type of each exception in a Python traceback.
+_RAISED = re.compile(r'^ +File ".*\n(?: .*\n)*([\w.]+(?:: \[Errno \d+\])?)', re.MULTILINE)
+_TRANSIENT = (UnavailableError, ConnectionError, TimeoutError, MemoryError, ServerError, TooManyRequests, Py4JError)
+_TRANSIENT_IN_PYTHON = re.compile(
+    r"([\w.]+\.)?(Connection\w*Error|TimeoutError|\w*MemoryError|gaierror|RemoteDisconnected|ServiceUnavailable"
+    r"|TooManyRequests|OSError: \[Errno 28\])"
+)
+_TRANSIENT_IN_JAVA = re.compile(r"java\.(net\..*|io\.\w*IO\w*|.*(Timeout|IllegalState)Exception)")
+_USERS_FAULT_IN_JAVA = re.compile(r".*\.(Analysis|Spark\w+|PatternSyntax)Exception|java\.(lang|time)\..*Exception")
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether another attempt may succeed. It goes by the types of errors, since their messages may quote a row."""
+    if isinstance(error, PythonException):
+        return _is_transient_in_python(str(error))
+    if not isinstance(error, Py4JJavaError):
+        return isinstance(error, _TRANSIENT)
+    cause, names = error.java_exception, []
+    while cause is not None:
+        names.append(cause.getClass().getName())
+        if names[-1].endswith(".PythonException"):
+            return _is_transient_in_python(cause.getMessage())
+        cause = cause.getCause()
+    # A lost executor or a cancelled job is a plain SparkException.
+    return any(map(_TRANSIENT_IN_JAVA.fullmatch, names)) or not any(map(_USERS_FAULT_IN_JAVA.fullmatch, names))
+
+
+def _is_transient_in_python(trace: str) -> bool:
+    """Of a traceback from an executor. Past its first exception, it may be quoting one that a row holds."""
+    raised = _RAISED.findall(trace)
+    is_ours = f"{UnavailableError.__module__}.{UnavailableError.__name__}" in raised
+    return is_ours or any(_TRANSIENT_IN_PYTHON.match(name) for name in raised[:1])
 
 
 def report_failure(transform: str, what: str, error: BaseException, *, with_message: bool) -> BadFileError:

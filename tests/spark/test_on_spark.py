@@ -116,9 +116,21 @@ def test_a_faulty_transform_fails_the_file_with_the_cause(pipeline, transform, c
     assert pipeline.schemas.latest().version == 0
 
 
-def test_bad_luck_inside_a_transform_raises(pipeline):
-    with pytest.raises(Exception, match="UnavailableError"):
-        pipeline.run(pipeline.land('{"id": 1}'), transform="lose_the_network")
+@pytest.mark.parametrize(
+    ("transform", "error"), [("lose_the_network", "UnavailableError"), ("reset_the_connection", "ConnectionResetError")]
+)
+def test_a_transient_error_inside_a_transform_raises(pipeline, transform, error):
+    with pytest.raises(Exception, match=error):
+        pipeline.run(pipeline.land('{"id": 1}'), transform=transform)
+
+
+@pytest.mark.parametrize("transform", ["quote_the_row", "quote_the_row_in_python"])
+def test_words_of_a_row_in_an_error_do_not_make_it_transient(pipeline, transform):
+    note = "The order was cancelled\nConnectionError: ExecutorLostFailure at java.net.Socket"
+
+    (failed,) = pipeline.run(pipeline.land(lines({"note": note})), transform=transform)
+
+    assert f"{transform} failed: " in failed.error
 
 
 def test_a_transform_that_keeps_no_row_leaves_no_part(pipeline):

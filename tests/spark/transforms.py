@@ -55,6 +55,21 @@ def drop_every_row(rows):
     return rows.where("id < 0")
 
 
+def quote_the_row(rows):
+    return rows.where(F.raise_error(F.col("note")).isNull())
+
+
+def quote_the_row_in_python(rows):
+    return rows.withColumn("n", F.udf(lambda note: int(note))("note"))
+
+
+def reset_the_connection(rows):
+    def look_up(id):
+        raise ConnectionResetError
+
+    return rows.withColumn("rate", F.udf(look_up)("id"))
+
+
 def lose_the_network(rows):
     def look_up(id):
         raise UnavailableError("Reading the rates failed")

@@ -108,7 +108,7 @@ class _Range:
             if chunk.records:
                 self._update_columns(has_rows=self._rows > 0 or chunk.arrow_rows is not None)
             self._store(chunk)
-            self._check_limits(chunk, position.offset)
+            self._check_limits(chunk)
             number, length = chunk.next_number, min(2 * length, tuning.chunk_bytes)
         self._outcome.ended = position
         self._outcome.column_fit = self._writer.column_fit()
@@ -135,10 +135,12 @@ class _Range:
         for reject in sorted(chunk.rejects + misfits):
             self._reject(reject)
 
-    def _check_limits(self, chunk: Chunk, offset: int) -> None:
+    def _check_limits(self, chunk: Chunk) -> None:
+        if (position := self._reader.position) is None:
+            return
         # The source is read well ahead of the records. Without compression, the offset keeps pace with them.
         self._limits.count(
-            self._source.bytes_read + (0 if self._reader.findings.compression else offset),
+            self._source.bytes_read + (0 if self._reader.findings.compression else position.offset),
             exact=len(chunk.records) + chunk.tombstones,
             arrow_rows=len(chunk.arrow_rows.table) if chunk.arrow_rows else 0,
             rejects=len(chunk.rejects),

@@ -8,7 +8,7 @@ import pyarrow as pa
 from etl_core.errors import UnavailableError
 from etl_loader.destinations.iceberg.catalog import Json, Table, stored_size
 from etl_loader.errors import BadFileError
-from etl_loader.reading.arrays.tables import arrow_schema
+from etl_loader.reading.tables import arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns
 from etl_loader.staging.field_ids import field_id, iceberg_type_name, with_field_ids
 from etl_loader.staging.tasks import FieldIds, PartFormat
