@@ -35,7 +35,7 @@ class Kind:
         return re.split(r"\{\w+\}", self.pattern)
 
 
-# Loads. A rebuild has its own tickets, journals and staging, under REBUILD_LEDGER and REBUILD_FILE.
+# Loads. A rebuild has its own tickets, journals and staging, under REBUILD_FILE.
 TICKET = Kind("queue/{order}.json", "Ticket", "trigger, command", "Deleted once its load has ended")
 ENTRY = Kind("ledger/{file}/{position}.json", "Entry", "trigger, job", "Stays: it keeps a file from loading twice")
 CHECKPOINT = Kind(
@@ -73,15 +73,18 @@ SWEEP = Kind("sweep.json", "SweepRecord", "sweep", "Replaced by each sweep")
 TASK_REQUEST = Kind("queue/tasks/{task}.json", "Task", "command, sweep", "Deleted once the task has ended")
 CANCELLATION = Kind("queue/tasks/{task}.cancel", "Task", "command", "Deleted once the task has ended")
 TASK_LIST = Kind("tasks.json", "TaskList", "trigger", "Replaced whenever a task moves on")
-STEP = Kind("tasks/{task}/steps/{number}.json", "Step", "job, trigger", "Stays: a late job cannot decide it again")
-SETBACK = Kind("tasks/{task}/setbacks/{step}/{plan}.json", "Setback", "job, trigger", "Deleted after the task's end")
-OUTCOME = Kind("tasks/{task}/outcome.json", "TaskOutcome", "trigger", "Stays: it says how the task ended")
-REBUILD_LEDGER = Kind(
-    "tasks/{task}/{loads_or_surveys}/{name}", "Ticket or Entry", "job, trigger", "Deleted after the rebuild's end"
+_TASK_ENDED = "Deleted 30 days after the task has ended, when no job of it can be alive"
+STEP = Kind("tasks/{task}/steps/{number}.json", "Step", "job, trigger", _TASK_ENDED)
+SETBACK = Kind("tasks/{task}/setbacks/{step}/{plan}.json", "Setback", "job, trigger", _TASK_ENDED)
+OUTCOME = Kind("tasks/{task}/outcome.json", "TaskOutcome", "trigger", _TASK_ENDED)
+SWAP_METHOD = Kind("tasks/{version}/bigquery.json", "SwapMethod", "job", _TASK_ENDED)
+PARQUET_SWAP = Kind("tasks/{version}/parquet", "old or new: the files that stay", "job", _TASK_ENDED)
+REBUILD_FILE = Kind(
+    "rebuilds/{version}/{name}",
+    "tickets, journals, statistics, rows, rejects or a SwapList",
+    "job, trigger",
+    "Deleted at the rebuild's end",
 )
-SWAP_LIST = Kind("tasks/{task}/swaps/{run}.json", "SwapList", "job", "Deleted after the rebuild's end")
-SWAP_METHOD = Kind("tasks/{task}/bigquery.json", "SwapMethod", "job", "Stays: a late job must swap in the same way")
-REBUILD_FILE = Kind("rebuilds/{task}/{name}", "statistics, rows or rejects", "job", "Deleted at the rebuild's end")
 
 # Iceberg.
 ICEBERG_ADDED = Kind("iceberg/{uuid}/added/{load}", "empty", "job", "Stays: a late job cannot add the load again")

@@ -1,6 +1,7 @@
 """Cloud Storage, BigQuery and the engine in memory, behind the product's own protocols."""
 
 import json
+from collections import Counter
 
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.errors import UnavailableError
@@ -97,6 +98,8 @@ class MemoryBucket:
 
 class MemoryDataset(dict):
     def __init__(self, world, state):
+        # Job ids are the project's.
+        self.jobs = {}
         self._new = lambda: MemoryTable(world, state, self)
 
     def __missing__(self, name):
@@ -110,7 +113,7 @@ class MemoryTable:
         self._layout = None
         self.world = world
         self.rows = []
-        self.jobs = {}
+        self.jobs = dataset.jobs
         self.job_starts = []
         self._state = state
 
@@ -177,6 +180,9 @@ class MemoryTable:
             self.rows = [row for row in self.rows if row["load_id"] not in load_ids]
 
         self.world.call(effect)
+
+    def count(self, load_ids, partitions):
+        return self.world.call(lambda: Counter(row["load_id"] for row in self.rows))
 
     def _drop(self):
         self.rows, self._layout = [], None

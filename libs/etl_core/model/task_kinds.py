@@ -57,11 +57,9 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
             "fill": StepKind("is loading its files into the new table", "discard", queue="loads"),
             "check": StepKind(f"is catching up, {_FILES_WAIT}", "discard", queue="loads", holds_table=True),
             "swap": StepKind(
-                f"is swapping the tables, {_FILES_WAIT}",
-                None,
-                gives_up_after=None,
-                holds_table=True,
+                f"is swapping the tables, {_FILES_WAIT}", "abandon", gives_up_after=None, holds_table=True
             ),
+            "abandon": StepKind(f"is giving up its swap, {_FILES_WAIT}", None, holds_table=True),
             "record": StepKind(f"is recording its swap, {_FILES_WAIT}", None, holds_table=True),
             "discard": StepKind("is deleting its working files", tries_before_stopping=3, gives_up_after=None),
         },
@@ -72,7 +70,8 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         "etl_loader.tasks.unload:Unload",
         {
             "start": StepKind("is about to start"),
-            "unload": StepKind("is removing rows", None, gives_up_after=None),
+            "unload": StepKind("is removing rows", "stop", gives_up_after=None),
+            "stop": StepKind("is finding out which rows it has removed", None),
         },
         is_of_one_feed=False,
     ),
@@ -80,6 +79,14 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         "compaction",
         "etl_loader.tasks.compact:Compaction",
         {"compact": StepKind("is rewriting small files")},
+        is_announced=False,
+    ),
+    "cancel": KindOfTask(
+        "cancellation of a load",
+        "etl_loader.tasks.cancel:LoadCancellation",
+        {"withdraw": StepKind("is finding out whether its rows were added")},
+        # A rebuild that holds the table may be waiting for this very load.
+        takes_turns=False,
         is_announced=False,
     ),
     "drop": KindOfTask(

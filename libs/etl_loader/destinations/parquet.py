@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain, compress
 
+from etl_core import objects
 from etl_core.destinations.locations import ParquetLocation
-from etl_core.model.loads import Load, Manifest, rebuild_folder
+from etl_core.errors import UnavailableError
+from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.state.bucket import Bucket
 from etl_core.state.partitions import landing_day, partitions_of
-from etl_loader.destinations.files import copy_numbered, copy_tree, delete_prefix
-from etl_loader.destinations.protocol import NotStaged
+from etl_loader.destinations.files import copy_numbered, delete_prefix
+from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
 from etl_loader.staging.tasks import PartFormat
 
 # The folder that Hive, Spark, DuckDB and Arrow read as a null.
@@ -42,8 +45,22 @@ class ParquetDestination:
 
     def remove(self, loads: Sequence[Load]) -> None:
         for load in loads:
-            prefixes = [self._prefix(load, day) for day in partitions_of(load, self.state).days]
-            self.processed.each(lambda prefix: delete_prefix(self.processed, prefix), prefixes)
+            names = self._names(load)
+            # One day's first file goes first, which is how `intact` knows of a removal that stopped halfway.
+            for some in names[:1], names[1:]:
+                self.processed.each(self.processed.delete, some)
+
+    def withdraw(self, manifest: Manifest) -> bool:
+        assert manifest.staged
+        if not (is_whole := len(self._names(manifest.load)) == len(manifest.staged.parts)):
+            self.remove([manifest.load])
+        return is_whole
+
+    def intact(self, rows: Mapping[Load, int]) -> set[Load]:
+        def has_first_files(load: Load) -> bool:
+            return {f"{prefix}00000.parquet" for prefix in self._prefixes(load)} <= set(self._names(load))
+
+        return set(compress(rows, self.processed.each(has_first_files, rows)))
 
     def rebuilt(self, version: str) -> "ParquetDestination":
         # In the state bucket, which no reader and no catalog looks at.
@@ -61,10 +78,18 @@ class ParquetDestination:
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
         """Copies the new files in, then deletes those of `old` and no others, so a late repeat does no harm."""
-        folder, old_ids = f"{self.location.folder}/", {load.id for load in old}
-        replaced = [file.name for file in self.files() if file.load_id in old_ids]
-        copy_tree(self.state, f"{self.rebuilt(version).location.folder}/", self.processed, folder)
-        self.processed.each(self.processed.delete, replaced)
+        if not (decision := self.state.read(objects.PARQUET_SWAP.name(version))):
+            self._copy_in(self.rebuilt(version), new)
+        if (decision.text if decision else self._decide(version, "new")) != "new":
+            raise SwapAbandonedError("It was cancelled.")
+        self._delete_files_of(old)
+
+    def abandon_swap(self, version: str, new: Sequence[Load]) -> RowsLeft:
+        if self._decide(version, "old") == "new":
+            return "new"
+        self.discard(version)
+        self._delete_files_of(new)
+        return "old"
 
     def discard(self, version: str) -> None:
         delete_prefix(self.state, f"{self.rebuilt(version).location.folder}/")
@@ -77,6 +102,37 @@ class ParquetDestination:
             if found := _FILE.search(name):
                 *day, load_id = found.groups()
                 yield TableFile(name, load_id, date(*map(int, day)) if "".join(day).isdecimal() else None)
+
+    def _copy_in(self, rebuilt: "ParquetDestination", loads: Sequence[Load]) -> None:
+        source, wanted = f"{rebuilt.location.folder}/", {load.id for load in loads}
+
+        def copy(file: SourceFile) -> None:
+            target = f"{self.location.folder}/{file.name.removeprefix(source)}"
+            self.state.copy(file.name, file.generation, self.processed, target)
+
+        found = ((file, _FILE.search(file.name)) for file in self.state.files(source))
+        self.state.each(copy, [file for file, name in found if name and name[4] in wanted])
+        if self.missing_rows(loads):
+            raise UnavailableError(f"Some of the new table's files are gone from {rebuilt.location.address()}.")
+
+    def _decide(self, version: str, wanted: RowsLeft) -> str:
+        """Which set of files stays. The first to say decides, so no two runs delete one set each."""
+        name = objects.PARQUET_SWAP.name(version)
+        while not (stored := self.state.read(name)):
+            self.state.write(name, wanted)
+        return stored.text
+
+    def _delete_files_of(self, loads: Sequence[Load]) -> None:
+        """With one listing of the table, for when the loads are many."""
+        ids = {load.id for load in loads}
+        self.processed.each(self.processed.delete, [file.name for file in self.files() if file.load_id in ids])
+
+    def _prefixes(self, load: Load) -> list[str]:
+        return [self._prefix(load, day) for day in partitions_of(load, self.state).days]
+
+    def _names(self, load: Load) -> list[str]:
+        listed = self.processed.each(lambda prefix: list(self.processed.names(prefix)), self._prefixes(load))
+        return sorted(chain.from_iterable(listed))
 
     def _add_one(self, manifest: Manifest) -> bool:
         assert manifest.staged

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 from etl_core.destinations.locations import Location
 from etl_core.errors import LakedropError, UnavailableError
 from etl_core.model.loads import Load, Manifest
 from etl_loader.staging.tasks import PartFormat
+
+# Whose rows a table is left with when a swap is given up: the old loads', the new loads', or none.
+RowsLeft = Literal["old", "new", "none"]
 
 
 class QuotaError(UnavailableError):
@@ -51,6 +54,15 @@ class Destination(Protocol):
     def remove(self, loads: Sequence[Load]) -> None:
         """Takes out the rows of these loads, if it has any."""
 
+    def withdraw(self, manifest: Manifest) -> bool:
+        """Whether the load's rows are all in the table. If not, none is afterwards, and no run can add any.
+
+        Its staged parts must have been deleted. The loads that it supersedes are left alone.
+        """
+
+    def intact(self, rows: Mapping[Load, int]) -> set[Load]:
+        """Those of the loads from which `remove` has taken nothing, given how many rows each had."""
+
     def rebuilt(self, version: str) -> "Destination":
         """The table that a rebuild fills, with columns and partitions of its own. No reader of this one sees it."""
 
@@ -66,6 +78,9 @@ class Destination(Protocol):
         No load runs meanwhile. Once `discard` has followed, a repeat changes nothing, whatever has been loaded since.
         May raise SwapAbandonedError.
         """
+
+    def abandon_swap(self, version: str, new: Sequence[Load]) -> RowsLeft:
+        """Stops the swap for every run, unless it has been made. In that case `swap` finishes it."""
 
     def discard(self, version: str) -> None:
         """Deletes the rebuilt table, but nothing that a swap has made part of this one."""

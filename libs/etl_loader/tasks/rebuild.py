@@ -6,6 +6,7 @@ only compare the two ledgers, and queue what the new table lacks.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from etl_core.errors import FormatError, UnavailableError
@@ -20,6 +21,7 @@ from etl_core.state.generations import stored_generations
 from etl_core.state.queue import Ticket
 from etl_core.state.unreadable import collecting_unreadable
 from etl_loader.destinations.files import copy_tree, delete_prefix
+from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import SwapAbandonedError
 from etl_loader.errors import BadFileError
 from etl_loader.schema.store import schema_folder
@@ -125,6 +127,25 @@ class Rebuild(TaskRun):
             return self._stop(str(error))
         return self.step.then("record", at_once=True)
 
+    def abandon(self) -> Step:
+        """Gives the swap up. If it turns out to have been made, the rebuild goes on to its end."""
+        loads, table, title = self._swap_list(), self.job.destination, self.task.title
+        new = list(_rows(loads.new))
+        self._discard_staging()
+        left = table.abandon_swap(self.version, new)
+        if left == "new":
+            with suppress(ForeignTableError):  # Then only the view is missing, and the next load says so.
+                table.swap(self.version, loads.old, new)
+            return self.step.then("record", at_once=True)
+        message = f"{title} was cancelled. The table is as it was."
+        if left == "none":
+            remedy = f"`lakedrop replay --failed --feed {self.task.feed.name}` loads its files again."
+            message = f"{title} was cancelled after it had dropped the table. {remedy}"
+            now = self.job.ledger.clock.now()
+            lost = tuple(Entry(entry.load, "failed", now, reason=message) for entry in loads.new)
+            self._replace_in_ledger(SwapList(loads.old, lost))
+        return self.step.then("discard", at_once=True, outcome=TaskOutcome("cancelled", message))
+
     def record(self) -> Step:
         """Brings the rejects and the ledger into line with the swapped table."""
         loads, state, folder = self._swap_list(), self.job.ledger.state, rebuild_folder(self.version)
@@ -194,9 +215,12 @@ class Rebuild(TaskRun):
         return decode(SwapList, stored.text, stored.name)
 
     def _discard_table(self) -> None:
-        # Staging goes first: a stalled load that finds its parts gone does not make the table again.
-        delete_prefix(self.job.ledger.state, f"{rebuild_folder(self.version)}staging/")
+        self._discard_staging()
         self.job.destination.discard(self.version)
+
+    def _discard_staging(self) -> None:
+        """Comes before the new table is deleted: a stalled load that finds its parts gone does not make it again."""
+        delete_prefix(self.job.ledger.state, f"{rebuild_folder(self.version)}staging/")
 
     def _replace_in_ledger(self, loads: SwapList) -> None:
         """Deletes the old loads' rejects, and has each new load replace the old in its journal, as a replay would."""

@@ -5,7 +5,7 @@ In that order, so that a removal which is refused leaves the ledger true.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from etl_core.config.feed import Feed
@@ -53,8 +53,9 @@ class Unload(TaskRun):
         ]
         # Release 0.2.0 wrote its marks first, so the rows of those may be left too.
         marked = [entry for file in files for entry in file.rows(file.marked)]
-        self._remove(marked + [entry for file in ready for entry in file.rows(file.unmarked)])
-        self.job.ledger.state.each(lambda file: self.job.ledger.end(file.journal, file.unmarked), ready)
+        if not self._remove(marked + [entry for file in ready for entry in file.rows(file.unmarked)]):
+            return self.step.then("unload")  # It loses to the step that has been concluded.
+        self._mark(ready)
 
         files = self._record()
         if left := [file for file in files if file.unmarked]:
@@ -63,6 +64,29 @@ class Unload(TaskRun):
         rows = _row_count(files)
         message = f"Unloaded {len(files):,} file(s), and removed {rows:,} row(s)."
         return self.step.end(TaskOutcome("done", message, len(files), rows, feeds=_feeds(files)))
+
+    def stop(self) -> Step:
+        """Follows a cancellation. Files that have all their rows stay loaded, and the others are unloaded in full."""
+        files = self._read()
+        whole = self._intact([entry for file in files for entry in file.rows(file.marked + file.unmarked)])
+        begun = [
+            replace(file, unmarked=[mark for mark in file.unmarked if not whole.issuperset(mark.supersedes)])
+            for file in files
+        ]
+        begun = [file for file in begun if file.unmarked]
+        ready = [file for file in begun if not file.history.unfinished]
+        if not self._remove([entry for file in ready for entry in file.rows(file.unmarked)]):
+            return self.step.then("stop")
+        is_marked = self._mark(ready)
+
+        files = self._record()
+        if not is_marked or len(ready) < len(begun):
+            return self.step.then("stop", waits_for=_unfinished(begun))
+        done, rows = sum(bool(file.marked) for file in files), _row_count(files)
+        message = f"The unload was cancelled after {done:,} of {len(files):,} file(s). The others are as they were."
+        if any(one.load.id in whole and one.counts.rows for file in files for one in file.rows(file.marked)):
+            message += " Release 0.2.0 marked some as unloaded whose rows are still there: rebuild their feed."
+        return self.step.end(TaskOutcome("cancelled", message, done, rows, feeds=_feeds(files)))
 
     @cached_property
     def _requested(self) -> list[list[Load]]:
@@ -83,11 +107,26 @@ class Unload(TaskRun):
 
         return ledger.state.each(read, self._requested)
 
-    def _remove(self, entries: Sequence[Entry]) -> None:
+    def _remove(self, entries: Sequence[Entry]) -> bool:
+        """Removes these loads' rows and rejects. Returns False, and removes nothing, if the step is over."""
+        if not self.is_current:
+            return False
         for table, loads in self._by_table(entries):
-            if self.is_current:
-                table.remove(loads)
-                self.job.processed.each(lambda load: delete_prefix(self.job.processed, load.rejects_prefix), loads)
+            table.remove(loads)
+            self.job.processed.each(lambda load: delete_prefix(self.job.processed, load.rejects_prefix), loads)
+        return True
+
+    def _mark(self, files: Sequence[_File]) -> bool:
+        """Writes the files' missing marks. False if a journal has grown since it was read."""
+        ledger = self.job.ledger
+        return all(ledger.state.each(lambda file: ledger.end(file.journal, file.unmarked) == len(file.unmarked), files))
+
+    def _intact(self, entries: Sequence[Entry]) -> set[str]:
+        """The ids of those of these loads whose rows are all in their tables."""
+        rows = {entry.load: entry.counts.rows for entry in entries}
+        tables = self._by_table(entry for entry in entries if entry.counts.rows)
+        whole = {load.id for table, loads in tables for load in table.intact({load: rows[load] for load in loads})}
+        return whole | {load.id for load, count in rows.items() if not count}
 
     def _by_table(self, entries: Iterable[Entry]) -> list[tuple[Destination, list[Load]]]:
         loads = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -14,11 +15,11 @@ from etl_core.model.loads import Load, Manifest
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import Partitions, partitions_of
-from etl_loader.destinations.bigquery.groups import load_into_table
+from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, was_loaded
 from etl_loader.destinations.bigquery.statements import Fields, view_query
 from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
 from etl_loader.destinations.ownership import ForeignTableError
-from etl_loader.destinations.protocol import Refused, SwapAbandonedError
+from etl_loader.destinations.protocol import Refused, RowsLeft, SwapAbandonedError
 from etl_loader.keys.fields import KeyFields
 from etl_loader.keys.view import view_name
 from etl_loader.schema.store import SchemaStore
@@ -55,11 +56,15 @@ class BigQueryDestination:
         return {load_id: Refused(reason) for load_id, reason in reasons.items()}
 
     def remove(self, loads: Sequence[Load]) -> None:
-        days: dict[str, set[str | None]] = defaultdict(set)
-        for partitions in self.state.each(lambda load: partitions_of(load, self.state), loads):
-            days[partitions.column] |= partitions.days
-        for column, some in days.items():
-            self.table.delete([load.id for load in loads], Partitions(column, frozenset(some)))
+        for partitions in self._partitions(loads):
+            self.table.delete([load.id for load in loads], partitions)
+
+    def withdraw(self, manifest: Manifest) -> bool:
+        return was_loaded(self.table, self.state, manifest)
+
+    def intact(self, rows: Mapping[Load, int]) -> set[Load]:
+        counts = [self.table.count([load.id for load in rows], some) for some in self._partitions(list(rows))]
+        return {load for load, had in rows.items() if any(found[load.id] >= had for found in counts)}
 
     def rebuilt(self, version: str) -> "BigQueryDestination":
         name = f"_lakedrop_rebuild_{version}"
@@ -82,11 +87,21 @@ class BigQueryDestination:
         if self._view:
             self.table.keep_view(self._view, partial(self._view_query, version=version))
 
+    def abandon_swap(self, version: str, new: Sequence[Load]) -> RowsLeft:
+        return self._swap(version).abandon(empty=not new)
+
     def discard(self, version: str) -> None:
         self.rebuilt(version).table.discard()
 
     def drop(self) -> None:
         self.table.discard(self._view)
+
+    def _partitions(self, loads: Sequence[Load]) -> list[Partitions]:
+        """The days that the loads wrote to, for each column that the table has been partitioned by."""
+        days: dict[str, set[str | None]] = defaultdict(set)
+        for partitions in self.state.each(lambda load: partitions_of(load, self.state), loads):
+            days[partitions.column] |= partitions.days
+        return [Partitions(column, frozenset(some)) for column, some in days.items()]
 
     def _swap(self, version: str) -> "TableSwap":
         return TableSwap(self.state, version, self.location, self.table, self.rebuilt(version).table)
@@ -133,19 +148,38 @@ class TableSwap:
         return None
 
     def run(self, *, empty: bool) -> None:
-        name = objects.SWAP_METHOD.name(self.version)
         if not empty:
             self.rebuilt.take_descriptions(self.location)
-        self.state.write(name, encode(SwapMethod(self._must_drop(empty=empty))))
-        stored = self.state.read(name)
-        assert stored, "it is never deleted"
-        drops = decode(SwapMethod, stored.text, stored.name).drops
+        drops = self._choose(drops=self._must_drop(empty=empty))
         # The live table is never dropped for a rebuilt one that has gone.
         if drops and (empty or self.rebuilt.layout()):
             _until_one_succeeds(f"drop_{self.version}", self.live.drop, may_abandon=True)
         if not empty:
             copy = partial(self.rebuilt.copy_over, target=self.location)
             _until_one_succeeds(f"swap_{self.version}", copy, may_abandon=not drops)
+
+    def abandon(self, *, empty: bool) -> RowsLeft:
+        """Makes sure that no job can change the live table any more, and then looks at what the jobs have done."""
+        # A copy job that starts after this fails.
+        self.rebuilt.discard()
+        if self._choose(drops=False):
+            # Uses up the id under which a stalled run would drop the live table.
+            with suppress(SwapAbandonedError):
+                _until_one_succeeds(f"drop_{self.version}", self.rebuilt.drop, may_abandon=True)
+        if any_job_succeeded(self.rebuilt, f"swap_{self.version}"):
+            return "new"
+        with suppress(ForeignTableError):
+            self.live.check_owner()
+            if self.live.layout():
+                return "old"
+        return "new" if empty else "none"
+
+    def _choose(self, *, drops: bool) -> bool:
+        """Whether the swap drops the live table. The first run to say decides."""
+        name = objects.SWAP_METHOD.name(self.version)
+        while not (stored := self.state.read(name)):
+            self.state.write(name, encode(SwapMethod(drops)))
+        return decode(SwapMethod, stored.text, stored.name).drops
 
     def _must_drop(self, *, empty: bool) -> bool:
         """True if the layouts differ, or if there are no rows to give the columns: the next load makes the table."""

@@ -56,8 +56,25 @@ def load_into_table(table: BigQueryTable, state: Bucket, manifests: Sequence[Man
             staged = with_columns(next(one for one in manifests if one.load.id in group.load_ids), state).staged
             assert staged
             table.grow(staged.schema, group.partition_column or LANDED_AT, partial(_is_late, state, group))
-            refusals |= _load_members(table, group, wanted)
+            refusals |= _load_members(table, state, group, wanted)
     return refusals
+
+
+def was_loaded(table: BigQueryTable, state: Bucket, manifest: Manifest) -> bool:
+    """Whether a job has loaded the manifest's rows. It starts none, and waits for those that are running."""
+    load_id = manifest.load.id
+    (group,) = (group for group in _groups(state, [manifest]) if load_id in group.load_ids)
+    while not any_job_succeeded(table, f"load_{group.id}"):
+        if len(group.members) == 1:
+            return False
+        (group,) = (half for half in group.halves() if load_id in half.load_ids)
+    return True
+
+
+def _lacks_files(state: Bucket, group: Group) -> bool:
+    """Whether a staged file of the group is gone, as after a cancellation. Any new job for it would fail."""
+    names = [uri.removeprefix(f"gs://{state.name}/") for member in group.members for uri in member.uris]
+    return not all(state.each(lambda name: any(state.names(name)), names))
 
 
 def _is_late(state: Bucket, group: Group) -> bool:
@@ -88,18 +105,18 @@ def _seal(state: Bucket, name: str, group: Group) -> Group:
     return decode(Group, stored.text, stored.name)
 
 
-def _load_members(table: BigQueryTable, group: Group, wanted: set[str]) -> dict[str, str]:
+def _load_members(table: BigQueryTable, state: Bucket, group: Group, wanted: set[str]) -> dict[str, str]:
     """A refused group is halved until the file at fault is alone. Every run meets the same jobs, so all halve alike."""
-    if not group.load_ids & wanted or (refusal := _load_group(table, group)) is None:
+    if not group.load_ids & wanted or (refusal := _load_group(table, state, group)) is None:
         return {}
     if len(group.members) == 1:
         return {group.members[0].load_id: refusal}
     first, second = group.halves()
-    return _load_members(table, first, wanted) | _load_members(table, second, wanted)
+    return _load_members(table, state, first, wanted) | _load_members(table, state, second, wanted)
 
 
-def _load_group(table: BigQueryTable, group: Group) -> str | None:
-    """Loads the group, and returns BigQuery's reason if it is invalid or too large.
+def _load_group(table: BigQueryTable, state: Bucket, group: Group) -> str | None:
+    """Loads the group, and returns BigQuery's reason if it is invalid, too large, or lacks a file.
 
     Job n + 1 starts only when job n is known to have failed, so every run stops at the same success or refusal.
     """
@@ -117,14 +134,17 @@ def _load_group(table: BigQueryTable, group: Group) -> str | None:
             return None
         message = f"BigQuery job {job_id} failed: {failure.message}"
         number += 1
-        # Release 0.1.0 tried a job that was too large again, and its next one may have loaded the rows.
-        if failure.invalid or (failure.too_large and not _later_job_succeeded(table, group, number)):
+        if failure.invalid:
             return message
+        if failure.too_large or _lacks_files(state, group):
+            # A later job may have had the files still, or be release 0.1.0 trying one that was too large again.
+            return None if any_job_succeeded(table, f"load_{group.id}", number) else message
         new_failures += result.new
         if result.new and (failure.quota or new_failures == _NEW_FAILURES_PER_RUN):
             raise (QuotaError if failure.quota else UnavailableError)(message)
 
 
-def _later_job_succeeded(table: BigQueryTable, group: Group, first: int) -> bool:
-    started = takewhile(bool, (table.find_job(f"load_{group.id}_{number}") for number in count(first)))
+def any_job_succeeded(table: BigQueryTable, prefix: str, first: int = 0) -> bool:
+    """Whether one of the jobs that have been started under these numbered ids has succeeded."""
+    started = takewhile(bool, (table.find_job(f"{prefix}_{number}") for number in count(first)))
     return any(job and not job.failure for job in started)

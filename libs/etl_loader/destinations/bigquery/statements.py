@@ -17,13 +17,24 @@ VIEW_HEADER = "-- Kept by Lakedrop for columns"
 
 
 def delete_statements(table: str, partitions: Partitions) -> Iterator[str]:
-    """DELETEs for the loads in @load_ids. The days are literals, so BigQuery reads and locks no other partition."""
+    """Statements that delete the rows of the loads in @load_ids."""
+    return (f"DELETE FROM `{table}` AS t WHERE {condition}" for condition in _of_loads(partitions))
+
+
+def count_statements(table: str, partitions: Partitions) -> Iterator[str]:
+    """Queries whose results add up to the number of rows of each load in @load_ids."""
+    for condition in _of_loads(partitions):
+        yield f"SELECT t._load_id, COUNT(*) AS n FROM `{table}` AS t WHERE {condition} GROUP BY t._load_id"
+
+
+def _of_loads(partitions: Partitions) -> Iterator[str]:
+    """The days are literals, so BigQuery reads and locks no other partition."""
     column, days = f"t.`{partitions.column}`", sorted(partitions.days, key=str)
     for start in range(0, len(days), MOST_PARTITIONS):
         some = days[start : start + MOST_PARTITIONS]
         dates = ", ".join(f"DATE '{day}'" for day in some if day)
         tests = [f"DATE({column}) IN ({dates})"] * bool(dates) + [f"{column} IS NULL"] * (None in some)
-        yield f"DELETE FROM `{table}` AS t WHERE t._load_id IN UNNEST(@load_ids) AND ({' OR '.join(tests)})"
+        yield f"t._load_id IN UNNEST(@load_ids) AND ({' OR '.join(tests)})"
 
 
 def drop_statement(table: str) -> str:

@@ -1,6 +1,7 @@
 """A table in BigQuery: its schema, its view, and the jobs that change its rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -18,7 +19,13 @@ from etl_core.state.bucket import Bucket
 from etl_core.state.ledger import Ledger
 from etl_core.state.partitions import LANDED_AT, Partitions
 from etl_loader.destinations.bigquery.fields import merge_fields, tagged_columns, with_descriptions
-from etl_loader.destinations.bigquery.statements import VIEW_HEADER, Fields, delete_statements, drop_statement
+from etl_loader.destinations.bigquery.statements import (
+    VIEW_HEADER,
+    Fields,
+    count_statements,
+    delete_statements,
+    drop_statement,
+)
 from etl_loader.destinations.ownership import ForeignTableError, Owner
 from etl_loader.destinations.protocol import QuotaError
 
@@ -173,17 +180,16 @@ class BigQueryTable:
         return self._run(job_id, partial(self._client.load_table_from_uri, uris, self._id, job_id, job_config=config))
 
     def delete(self, load_ids: Sequence[str], partitions: Partitions) -> None:
-        from google.cloud.bigquery import ArrayQueryParameter, QueryJobConfig
+        with _calling(f"Deleting rows from {self._id}"):
+            if table := self._with_load_ids():
+                self._own(table)
+                self._query(delete_statements(self._id, partitions), load_ids)
 
-        config = QueryJobConfig(query_parameters=[ArrayQueryParameter("load_ids", "STRING", list(load_ids))])
-        config.labels = dict(self.labels)
-        with _calling(f"Deleting replaced rows from {self._id}"):
-            table = self._find(self._id)
-            if table is None or not any(field.name == _LOAD_ID for field in table.schema):
-                return  # Whoever's it is, it has no rows of any load.
-            self._own(table)
-            for statement in delete_statements(self._id, partitions):
-                self._client.query(statement, config, location=self._region, timeout=call_timeout()).result()
+    def count(self, load_ids: Sequence[str], partitions: Partitions) -> Counter[str]:
+        """How many rows each of the loads has."""
+        with _calling(f"Counting rows in {self._id}"):
+            results = self._query(count_statements(self._id, partitions), load_ids) if self._with_load_ids() else []
+            return sum((Counter({row[0]: row[1] for row in result}) for result in results), Counter())
 
     def layout(self) -> Layout | None:
         """None when there is no such table."""
@@ -250,6 +256,19 @@ class BigQueryTable:
             except Conflict:
                 job, new = self._client.get_job(job_id, **call), False
             return JobResult(_wait_for(job), new)
+
+    def _with_load_ids(self) -> Any:
+        """The table, or None if it lacks the column: whoever's it is, it then has no rows of any load."""
+        table = self._find(self._id)
+        return table if table is not None and any(field.name == _LOAD_ID for field in table.schema) else None
+
+    def _query(self, statements: Iterable[str], load_ids: Sequence[str]) -> list[Any]:
+        from google.cloud.bigquery import ArrayQueryParameter, QueryJobConfig
+
+        config = QueryJobConfig(query_parameters=[ArrayQueryParameter("load_ids", "STRING", list(load_ids))])
+        config.labels = dict(self.labels)
+        call = {"location": self._region, "timeout": call_timeout()}
+        return [self._client.query(statement, config, **call).result() for statement in statements]
 
     def _find(self, address: str) -> Any:
         try:

@@ -1,5 +1,6 @@
 """An Iceberg table, in which each change is one commit, and a load's rows are known by their `_load_id`."""
 
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,15 +18,24 @@ from etl_core.state.partitions import LANDED_AT, partitions_of
 from etl_core.state.table_folders import record_table_folder
 from etl_loader.destinations.files import delete_prefix
 from etl_loader.destinations.iceberg.catalog import Json, Table
-from etl_loader.destinations.iceberg.commits import Committer
+from etl_loader.destinations.iceberg.commits import CLEANUP, Committer
 from etl_loader.destinations.iceberg.draft import Draft
-from etl_loader.destinations.iceberg.edits import LOAD_ID, Part, add_parts, read_part, remove_loads, table_definition
+from etl_loader.destinations.iceberg.edits import (
+    LOAD_ID,
+    Part,
+    add_parts,
+    loads_with_rows,
+    read_part,
+    remove_loads,
+    table_definition,
+)
 from etl_loader.destinations.iceberg.files import read_footer
 from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
+from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.parquet import ParquetDestination
-from etl_loader.destinations.protocol import NotStaged, Refused
+from etl_loader.destinations.protocol import NotStaged, Refused, RowsLeft
 from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
 
@@ -74,6 +84,17 @@ class IcebergDestination:
         if table and any(field["name"] == LOAD_ID for field in table.schema["fields"]):
             self.committer.commit(edit, table)
 
+    def withdraw(self, manifest: Manifest) -> bool:
+        table = self._fence()
+        return table is not None and not AddedLoads(self.committer.state).missing(table, [manifest])
+
+    def intact(self, rows: Mapping[Load, int]) -> set[Load]:
+        if (table := self.committer.catalog.load()) is None:
+            return set()
+        files = self.committer.files
+        found = loads_with_rows(Draft(table, files, self.committer.state, ManifestReader(files.read), {}), list(rows))
+        return {load for load in rows if load.id in found}
+
     def rebuilt(self, version: str) -> "RebuiltTable":
         return RebuiltTable.of(self.committer, version)
 
@@ -87,6 +108,12 @@ class IcebergDestination:
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
         self.rebuilt(version).swap_in(new, self._prepare)
+
+    def abandon_swap(self, version: str, new: Sequence[Load]) -> RowsLeft:
+        # No run drafts the swap after this, and the fence fails any draft from before.
+        self.committer.state.write(objects.ICEBERG_SWAPPED.name(version), "")
+        table = self._fence()
+        return "new" if table and table.properties.get(_VERSION) == version else "old"
 
     def discard(self, version: str) -> None:
         self.rebuilt(version).discard(version)
@@ -110,6 +137,20 @@ class IcebergDestination:
         if cleaned.unfinished:
             self._ask_for_maintenance(_next_midnight(self.committer.clock.now()))
         return f"{report} {cleaned.report}".rstrip()
+
+    def _fence(self) -> Table | None:
+        """Makes every commit that has been drafted so far fail, and returns the table. None if it is not the feed's."""
+
+        def edit(draft: Draft) -> Table:
+            draft.properties[CLEANUP], draft.keeps_rows = uuid.uuid4().hex, True
+            return draft.table
+
+        table = self.committer.catalog.load()
+        if table is None or table.json["format-version"] != 2:
+            return table  # No run can commit to it.
+        with suppress(ForeignTableError):
+            return self.committer.commit(edit, table)
+        return None
 
     def _add(
         self, by_id: Mapping[str, Manifest], parts_of: Callable[[str], list[Part] | Refused | NotStaged], draft: Draft

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import partial
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -102,6 +103,18 @@ def remove_loads(draft: Draft, loads: Sequence[Load]) -> None:
                 draft.remove(file)
         elif suspects := _may_hold(file, draft.column_id(LANDED_AT), landed):
             _rewrite_without(draft, entry, suspects, deletes)
+
+
+def loads_with_rows(draft: Draft, loads: Sequence[Load]) -> set[str]:
+    """The ids of those of the loads that have rows in the table."""
+    landed, found = {load.id: microseconds(load.file.landed_at) for load in loads}, set[str]()
+    for file in (entry.data_file for entry in data_and_deletes(draft)[0]):
+        if only := _only_load(file, draft.column_id(LOAD_ID)):
+            found.add(only)
+        elif _may_hold(file, draft.column_id(LANDED_AT), landed) and file.file_format == "PARQUET":
+            for batch in filter(attrgetter("num_columns"), read_rows(draft.files, file.file_path, [LOAD_ID])):
+                found.update(pc.unique(batch[LOAD_ID]).to_pylist())
+    return found & landed.keys()
 
 
 def _only_load(file: DataFile, column_id: int | None) -> str | None:

@@ -1,0 +1,56 @@
+"""The cancellation of a load: it ends as failed with none of its rows in the table, or as loaded if they all are."""
+
+from etl_core.config.feed import Feed
+from etl_core.model.history import Entry
+from etl_core.model.loads import Failed, Load, Manifest
+from etl_core.model.tasks import Step, TaskOutcome
+from etl_loader.destinations.files import copy_numbered, delete_prefix
+from etl_loader.tasks.steps import TaskRun
+
+
+class LoadCancellation(TaskRun):
+    def withdraw(self) -> Step:
+        if not (request := self.job.ledger.tasks.requested(self.task.id)):
+            return self.step.end(TaskOutcome("done", "Another run has ended it."))
+        (load,) = request.loads
+        name, last = load.file.name, self._end(load)
+        if last is None:
+            reason = f"{name} waits for an earlier load of that name. Cancel that one first: lakedrop cancel {name}"
+            return self.step.end(TaskOutcome("failed", reason))
+        if last.state == "loaded":
+            message = f"{name} had reached its table already, and is loaded. `lakedrop unload` takes it out."
+            return self.step.end(TaskOutcome("done", message, 1, last.counts.rows))
+        message = f"Gave up the load of {name}. It added no rows, and shows as failed."
+        return self.step.end(TaskOutcome("done", message, 1))
+
+    def _end(self, load: Load) -> Entry | None:
+        """Ends the load, and returns its last entry. None if it cannot have the name's turn yet."""
+        ledger, reason = self.job.ledger, f"{load.file.name} was cancelled. `lakedrop replay --failed` loads it again."
+        while not (progress := (journal := ledger.journal(load.file.name)).progress(load)):
+            if journal.recent.unfinished:
+                return None
+            ledger.end(journal, [Entry(load, "failed", ledger.clock.now(), reason=reason)])
+        if progress.ended:
+            return progress.last
+        # If this one wins, no job can commit rows afterwards.
+        manifest = ledger.commit(Manifest(load, self.job.run_id, ledger.clock.now(), failed=Failed(reason)))
+        if manifest is None:
+            return self._end(load)
+        if manifest.staged and not self._finish_if_published(manifest):
+            manifest = manifest.refused(reason)
+        delete_prefix(ledger.state, load.staging)
+        return ledger.finish(manifest, self.job.plan.stage.settings.lineage)
+
+    def _finish_if_published(self, manifest: Manifest) -> bool:
+        """Stops all publishing of a committed load. If its rows are in the table, does the rest and returns True."""
+        assert manifest.staged
+        load, staged, state, processed = manifest.load, manifest.staged, self.job.ledger.state, self.job.processed
+        table = self.job.open_table(Feed(load.feed, destination=load.destination))
+        state.each(state.delete, [part.name for part in staged.parts])
+        if staged.parts and not table.withdraw(manifest):
+            return False
+        table.remove(manifest.supersedes)
+        copy_numbered(staged.rejects, state, processed, load.rejects_prefix, "jsonl")
+        for old in manifest.supersedes:
+            delete_prefix(processed, old.rejects_prefix)
+        return True
