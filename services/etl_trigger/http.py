@@ -12,17 +12,17 @@ from etl_core.deadline import deadline
 from etl_core.errors import LakedropError
 from etl_core.logs import log, traced
 from etl_core.model.loads import SourceFile
-from etl_core.model.routing import Ignored
+from etl_core.model.routing import Ignored, route_event
 from etl_core.state.documents import encode
-from etl_trigger.intake.events import IgnoredEventError, NotAnEventError, UnusableEventError, landed_file
-from etl_trigger.intake.handler import Intake
-from etl_trigger.sweep.steps import Sweep
+from etl_core.state.ledger import Ledger
+from etl_trigger.events import IgnoredEventError, NotAnEventError, UnusableEventError, landed_file
+from etl_trigger.scheduler.loop import Scheduler
+from etl_trigger.sweep.steps import SWEEP_SECONDS, Sweep
 
 Answer = tuple[dict[str, Any], int]
 
 # Cloud Run ends a request after 300 seconds.
 _EVENT_SECONDS = 290
-_SWEEP_SECONDS = 280
 
 
 def unavailable(error: LakedropError) -> Answer:
@@ -31,9 +31,10 @@ def unavailable(error: LakedropError) -> Answer:
 
 
 class Routes:
-    def __init__(self, stage: Stage, intake: Intake, sweep: Sweep) -> None:
+    def __init__(self, stage: Stage, ledger: Ledger, scheduler: Scheduler, sweep: Sweep) -> None:
         self._stage = stage
-        self._intake = intake
+        self._ledger = ledger
+        self._scheduler = scheduler
         self._sweep = sweep
 
     def answer(self, request: Request) -> Answer:
@@ -53,7 +54,7 @@ class Routes:
                 with deadline(_EVENT_SECONDS):
                     return self._event(request)
             case "POST", "/sweep":
-                with deadline(_SWEEP_SECONDS):
+                with deadline(SWEEP_SECONDS):
                     return {"status": "swept", **json.loads(encode(self._sweep.run()))}, 200
             case "GET", "/health":
                 return {"status": "ok", "release": self._stage.release}, 200
@@ -74,13 +75,16 @@ class Routes:
 
     def _file(self, file: SourceFile) -> Answer:
         about = {"file": file.name, "generation": str(file.generation)}
-        if isinstance(feed := self._intake.route(file.name), Ignored):
-            self._intake.ignore(feed)
+        if isinstance(feed := route_event(self._stage, file.name), Ignored):
+            event, level = ("event_ignored", logging.INFO) if feed.expected else ("object_ignored", logging.WARNING)
+            log(event, f"{file.name} is not loaded. {feed.reason}", level=level, file=file.name)
             return {"status": "ignored", "reason": f"{file.name!r} is not loaded. {feed.reason}"}, 200
-        if not (recorded := self._intake.record(file, feed)):
+        # Only if this fails must the event come again.
+        tickets, journal = self._ledger.enqueue([file], feed)
+        if not tickets:
             log("event_repeated", f"{file.name} is recorded already", file=file.name, generation=about["generation"])
             return {"status": "repeated", **about}, 200
         log("file_recorded", f"{file.name} is recorded", file=file.name, generation=about["generation"])
-        if entry := self._intake.start(recorded):
+        if entry := self._scheduler.start(tickets[0], journal):
             return {"status": entry.state, "batch_id": entry.batch_id, **about}, 200
         return {"status": "queued", **about}, 202

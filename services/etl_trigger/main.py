@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+from datetime import datetime
 from functools import cache
 
 import functions_framework
@@ -31,8 +32,12 @@ _connecting = threading.Lock()
 
 @cache
 def _routes() -> Routes:
+    # Set by a host that runs the only express instance, as a local stage does.
+    started_at = os.environ.get("EXPRESS_STARTED_AT")
     # Not at import: the server forks after that, and connections do not survive a fork.
-    return connect(_stage, Google.from_environment(_stage.project))
+    return connect(
+        _stage, Google.from_environment(_stage.project), datetime.fromisoformat(started_at) if started_at else None
+    )
 
 
 @functions_framework.http

@@ -43,7 +43,7 @@ def test_files_manifests_groups_and_the_schema_open(stepped):
 
 
 def test_the_trigger_goes_on_from_it(stepped, monkeypatch):
-    monkeypatch.setattr("etl_trigger.dispatch.launcher._TIME_TO_APPEAR", timedelta(0))
+    monkeypatch.setattr("etl_trigger.scheduler.batch_runner._TIME_TO_APPEAR", timedelta(0))
     assert stepped.land("input/loaded.json", '{"unit price": 1}').json["status"] == "loaded"
     (problem,) = stepped.sweep()["problems"]
     assert "input/committed.json is held up" in problem

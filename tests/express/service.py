@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 from functions_framework import create_app
-from werkzeug import Request
+from werkzeug import Request, Response
 
 from etl_core.gcp.clients import ENDPOINT_VARIABLE
 from tests.lineage.processes import serving
@@ -15,6 +15,7 @@ class Service:
     def __init__(self, cloud, stage):
         self._cloud, self._project = cloud, stage.project
         self.calls = 0
+        self.is_up = True
         # Takes a function that runs the call and gives its response. What it returns is the answer.
         self.front_end = lambda run: run()
         self.deploy(stage.release)
@@ -28,8 +29,12 @@ class Service:
 
     @Request.application
     def __call__(self, request):
+        if request.path == "/health" and self.is_up:
+            return self.client.get("/health")
         self.calls += 1
         path, call = request.path, {"data": request.get_data(), "content_type": request.content_type}
+        if not self.is_up:
+            return Response("Service Unavailable", 503)
         return self.front_end(lambda: self.client.post(path, **call))
 
 

@@ -112,7 +112,7 @@ def test_files_that_arrive_during_a_call_share_the_next_and_one_that_is_too_larg
     assert engines(stage)["small/packed"] == "spark"
 
 
-@pytest.mark.parametrize("fault", ["down", "full", "forbidden", "another release"])
+@pytest.mark.parametrize("fault", ["down", "full", "forbidden", "a placeholder", "another release"])
 def test_a_lane_that_takes_no_calls_delays_files_and_loses_none(start, closed_port, fault):
     stage, service = start(max_attempts=1)
     if fault == "down":
@@ -120,7 +120,7 @@ def test_a_lane_that_takes_no_calls_delays_files_and_loses_none(start, closed_po
     elif fault == "another release":
         service.deploy("older")
     else:
-        service.front_end = lambda run: Response("No", 429 if fault == "full" else 403)
+        service.front_end = lambda run: Response("No", {"full": 429, "forbidden": 403, "a placeholder": 200}[fault])
 
     assert stage.land("small/a", one(1)).status_code == 202
     assert "small/a is held up by the environment" in " ".join(stage.sweep()["problems"])
@@ -133,11 +133,64 @@ def test_a_lane_that_takes_no_calls_delays_files_and_loses_none(start, closed_po
     assert (engines(stage), stage.query("select n from small")) == ({"small/a": "express"}, [(1,)])
 
 
-@pytest.mark.parametrize("answer", [Response("The instance ran out of memory", 503), Response("<p>A placeholder</p>")])
-def test_after_a_crash_a_file_goes_to_spark_with_all_its_attempts_and_a_late_call_adds_nothing(start, answer):
+def land_thirty_in_one_call(stage, service, answer):
+    """They arrive during the call of a first file. `answer` then stands in for Cloud Run."""
+    events = [stage.upload(f"small/{number}", one(number)) for number in range(30)]
+
+    def deliver_them(run):
+        while events:
+            stage.deliver(events.pop())
+        service.front_end = answer
+        return run()
+
+    service.front_end = deliver_them
+    stage.land("small/first", one(30))
+
+
+def test_one_503_is_retried_on_the_lane_at_once(start):
+    stage, service = start(retry_backoff_seconds=600)
+    answers = [Response("No instance is ready", 503)]
+
+    land_thirty_in_one_call(stage, service, lambda run: answers.pop() if answers else run())
+
+    assert (service.calls, stage.alive()) == (3, [])
+    assert stage.query("select count(*), count(distinct n) from small") == [(31, 31)]
+
+
+def test_an_outage_of_any_length_sends_no_file_to_spark(start):
+    stage, service = start(max_attempts=1)
+    service.is_up = False
+    stage.land("small/a", one(1))
+    for _ in range(2):
+        assert "small/a is held up by the environment" in " ".join(stage.sweep()["problems"])
+
+    service.is_up = True
+    stage.sweep()
+    assert (engines(stage), stage.alive(), stage.query("select n from small")) == ({"small/a": "express"}, [], [(1,)])
+
+
+@pytest.mark.parametrize("is_own_error", [False, True], ids=["dies twice", "raises"])
+def test_files_whose_call_brings_the_service_down_share_one_batch(start, monkeypatch, is_own_error):
+    stage, service = start(spark_max_concurrent_batches=30, retry_backoff_seconds=600)
+
+    def crash(run):
+        if not is_own_error:
+            return Response("The instance ran out of memory", 503)
+        with monkeypatch.context() as patch:
+            patch.setattr("etl_transform.read_to_staging", lambda _: bytearray(2**62))
+            return run()
+
+    land_thirty_in_one_call(stage, service, crash)
+    stage.drain()
+
+    assert len(stage.cloud.batches.resources()) == 1
+    assert stage.query("select count(*), count(distinct n) from small") == [(31, 31)]
+
+
+def test_after_two_lost_calls_a_file_goes_to_spark_with_all_its_attempts_and_a_late_call_adds_nothing(start):
     stage, service = start(max_attempts=1, retry_backoff_seconds=600)
     lost = []
-    service.front_end = lambda run: lost.append(run) or answer
+    service.front_end = lambda run: lost.append(run) or Response("The instance ran out of memory", 503)
 
     stage.land("small/a", one(1))
     assert len(stage.alive()) == 1

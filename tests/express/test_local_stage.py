@@ -1,10 +1,13 @@
 import json
 import shutil
 import sys
+from datetime import timedelta
 
 import pytest
 
 from etl_core.errors import LakedropError
+from etl_core.gcp.storage import GcsBucket
+from etl_core.model.history import Entry
 from etl_local.stage.deployment import LocalStage
 from tests.programs import ROOT
 from tests.stages import Installed, lakedrop, wait_until
@@ -35,3 +38,17 @@ def test_java_is_asked_for_only_when_a_file_needs_spark(cloud, tmp_path, monkeyp
             wait_until(stage.check)
 
     assert [report.attempts for report in installed.reports()] == [1, 1]
+
+
+def test_a_restarted_stage_at_once_retries_the_call_that_died_with_it(cloud):
+    installed = Installed(cloud, engine="auto", retry_backoff_seconds=600)
+    installed.upload("input/a.json", '{"n": 1}')
+    (file,) = GcsBucket(installed.storage, installed.stage.raw_bucket).files("input/")
+    ((ticket,), _), now = installed.ledger.enqueue([file], installed.stage.default_feed), installed.ledger.clock.now()
+    claim = Entry(ticket.load, "running", now, "dead", "express-dead", deadline=now + timedelta(hours=1))
+    installed.ledger.append(claim, 0)
+
+    with LocalStage(cloud, installed.stage):
+        wait_until(lambda: installed.states() == ["loaded"], 60)
+
+    assert [(report.engine, report.rows) for report in installed.reports()] == [("express", 1)]

@@ -10,9 +10,7 @@ FEED = '[feeds.small]\nfiles = "small/*"\n'
 
 def run_task(stage, kind, **details):
     """Returns the outcome, and how many batches it took."""
-    task = Task.new(
-        kind, stage.ledger.clock.now(), feed=stage.stage.feeds["small"], release=stage.stage.release, **details
-    )
+    task = Task.new(kind, stage.ledger.clock.now(), feed=stage.stage.feeds["small"], **details)
     stage.ledger.tasks.request(task)
     batches = []
 

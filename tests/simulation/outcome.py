@@ -31,8 +31,10 @@ def check_outcome(scenario):
 
 def check_tidy(state):
     assert not state.under("staging/"), "staging was left behind"
+    plans = {stored.name.split("/")[1].removesuffix(".json") for stored in state.under("plans/")}
+    assert len(plans) <= len(state.under("slots/")), "plans were left behind"
     # A rival can write these again just after they were deleted. A 429 then costs only a retry.
-    rewritten = ("staging/", "rebuilds/", "outbox/pubsub/")
+    rewritten = ("staging/", "plans/", "rebuilds/", "outbox/pubsub/")
     hot = [name for name in state.written_twice_in_a_second if not name.startswith(rewritten)]
     assert not hot, f"written twice within a second: {hot}"
 
@@ -62,6 +64,7 @@ def _check_load(scenario, progress):
     assert [entry for entry in progress.entries if entry.state in ("loaded", "failed")] == [last]
     if progress.attempts:
         assert f"outbox/google/{progress.load.id}.json" in scenario.state.objects, "lineage was lost"
+    assert all("ValueError" not in entry.reason for entry in progress.entries if entry.cause in ("quota", "refused"))
     if last.state == "loaded":
         assert content not in (BAD, POISON) or last.superseded_by
     elif content != BAD and UNLOADABLE not in last.reason and "has rows in the feed" not in last.reason:
@@ -70,7 +73,7 @@ def _check_load(scenario, progress):
 
 
 def _check_one_at_a_time(history):
-    """With two loads of a name unfinished, release dea7f54 would start neither after a rollback."""
+    """A journal has at most one unfinished load."""
     for entry, following in pairwise(history.entries):
         assert entry.is_last or following.load == entry.load, "two loads of one name were under way"
 

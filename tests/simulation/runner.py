@@ -1,13 +1,13 @@
-"""Dataproc in memory, behind the Runner protocol."""
+"""Dataproc in memory, behind the Batches protocol."""
 
 from dataclasses import dataclass
 
-from etl_trigger.runners.batch_request import PLAN_LABEL, batch_request
-from etl_trigger.runners.batch_status import UNFINISHED, batch_status
-from etl_trigger.runners.protocol import RefusedError
+from etl_trigger.scheduler.dataproc import PLAN_LABEL, UNFINISHED, batch_status
+from etl_trigger.scheduler.runner import Running, Stopped
 
 NO_QUOTA = "Insufficient 'CPUS' quota"
 NO_DRIVER = "Driver compute node failed to initialize for batch in 600 seconds."
+QUOTES_DATA = f"Job failed with message [ValueError: {NO_QUOTA}, {NO_DRIVER}]"
 NO_SUBNET = "The resource 'projects/acme-host/regions/us-west1/subnetworks/data' is not ready"
 
 
@@ -15,39 +15,38 @@ NO_SUBNET = "The resource 'projects/acme-host/regions/us-west1/subnetworks/data'
 class Batch:
     request: dict
     listed_from: float
+    # The limit on batches under which it was planned.
+    limit: int
     state: str = "PENDING"
     message: str = ""
 
 
-class MemoryRunner:
-    def __init__(self, world, current_stage, run_job):
+class MemoryBatches:
+    def __init__(self, world, run_job=None):
         self.world = world
         self.batches = {}
         self.lag = world.random.choice([0, 30, 10_000])
         self.refusal = None
-        self._current_stage = current_stage
         self._run_job = run_job
         self._requests = set()
 
     def living(self):
         return [batch for batch in self.batches.values() if batch.state in UNFINISHED]
 
-    def request(self, plan_id, batch_id, release=None):
-        return batch_request(self._current_stage(), plan_id, batch_id)
-
     def start(self, plan):
-        request = plan.runner.request
+        request, limit = plan.runner.request, plan.stage.settings.spark_max_concurrent_batches
 
         def effect():
             if self.refusal or self.world.chance(self.world.error_rate * 3):
-                raise RefusedError(self.refusal or "403")
+                return Stopped("refused", self.refusal or "403", has_run=False)
             if request["request_id"] in self._requests or request["batch_id"] in self.batches:
-                return
+                return Running()
             self._requests.add(request["request_id"])
-            batch = self.batches[request["batch_id"]] = Batch(request, self.world.seconds + self.lag)
+            batch = self.batches[request["batch_id"]] = Batch(request, self.world.seconds + self.lag, limit)
             self.world.spawn(lambda: self._live(batch), self.world.random.uniform(1, 40))
+            return Running()
 
-        self.world.call(effect)
+        return self.world.call(effect)
 
     def status(self, plan):
         def effect():
@@ -81,7 +80,7 @@ class MemoryRunner:
         try:
             succeeded = self._run_job(batch.request)
         finally:
-            self.end(batch, "SUCCEEDED" if succeeded else "FAILED", "")
+            self.end(batch, "SUCCEEDED" if succeeded else "FAILED", "" if succeeded else QUOTES_DATA)
 
     def end(self, batch, state, message):
         if batch.state in UNFINISHED:

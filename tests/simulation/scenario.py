@@ -18,23 +18,21 @@ from etl_core.model.routing import route
 from etl_core.state.documents import decode
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import MESSAGES
-from etl_core.state.plans import Plan, plan_name
+from etl_core.state.plans import Plan
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.registry import Clients, open_table
-from etl_loader.run import JobRun
+from etl_loader.run import JobRun, cause_of
 from etl_transform import load as load_plan
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.express.lane import ExpressLane
-from etl_trigger.intake.handler import Intake
 from etl_trigger.outbox.folder import Folder
 from etl_trigger.outbox.topic import Topic
-from etl_trigger.runners.batch_request import PLAN_LABEL
+from etl_trigger.scheduler.loop import Scheduler
+from etl_trigger.scheduler.runner import Stopped
 from etl_trigger.sweep.steps import Sweep
 from tests.simulation.express import MemoryExpress
 from tests.simulation.feeds import EVERY_FEED, FLAG, random_feed_file
 from tests.simulation.iceberg import MemoryIceberg
 from tests.simulation.outcome import check_outcome
-from tests.simulation.runner import MemoryRunner
+from tests.simulation.runner import MemoryBatches
 from tests.simulation.services import (
     BAD,
     POISON,
@@ -48,6 +46,7 @@ from tests.simulation.world import World
 from tests.values import stage
 
 FAULTY_SECONDS = 900
+_DONE = "It has run the plan."
 
 
 class Scenario:
@@ -69,15 +68,15 @@ class Scenario:
             bigquery_interval_seconds=pick([0, 75]),
         )
         self.stage = replace(stage(replace(chosen, **settings)), express_url="https://express.test", topic="loads")
-        self._limits = {}
         self.raw, self.state, self.processed = (MemoryBucket(world, name) for name in ("raw", "state", "processed"))
-        self.runner = MemoryRunner(world, lambda: self.stage, self._run_job)
+        self.runner = MemoryBatches(world, self._run_job)
         self.express = MemoryExpress(world, lambda plan: self._run(lambda: plan))
         self.tables = MemoryDataset(world, self.state)
         self.iceberg = defaultdict(lambda: MemoryIceberg(world, self.state, self.processed))
         self.topic = MemoryTopic(world)
         self._announcer = Topic(self.stage, Ledger(self.state, world), self.topic.publish)
         self.ledger = Ledger(self.state, world, notify=self._announcer.announce)
+        self._restarted_at = None
         self.instances = [self._instance() for _ in range(pick([1, 2, 4]))]
         self.busy = 0
         world.after_each_step = self._check_limit
@@ -99,7 +98,19 @@ class Scenario:
             world.spawn(self._change_destination, world.random.uniform(0, 600))
         if world.chance(0.5):
             self._add_feeds()
+        if world.chance(0.3):
+            world.spawn(lambda: self.express_outage(pick([1, 30, 300])), pick([0, 99, 399]))
+        if world.chance(0.2):
+            world.spawn(self.restart, pick([1, 100, 400]) + world.random.uniform(0, 60))
         self.finish(FAULTY_SECONDS)
+
+    def express_outage(self, seconds):
+        self.express.down_until = self.world.seconds + seconds
+
+    def restart(self):
+        """New instances are told that every earlier express call is dead, though here some go on."""
+        self._restarted_at = self.world.now()
+        self.instances[:] = [self._instance() for _ in self.instances]
 
     def finish(self, faulty_seconds):
         world = self.world
@@ -151,12 +162,9 @@ class Scenario:
         self._deploy(feed_file=feed_file)
 
     def _instance(self):
-        dispatcher = Dispatcher(self.stage, self.ledger, self.runner, self.raw)
-        express = ExpressLane(self.stage, self.ledger, self.express, dispatcher)
+        scheduler = Scheduler(self.stage, self.ledger, self.raw, self.runner, self.express, self._restarted_at)
         outbox = Folder(self.ledger, MESSAGES, "messages", lambda: self._announcer.resend)
-        return Intake(self.stage, self.ledger, dispatcher, express), Sweep(
-            self.stage, self.ledger, dispatcher, express, self.raw, outbox.empty
-        )
+        return scheduler, Sweep(self.stage, self.ledger, scheduler, self.raw, outbox.empty)
 
     def _deploy(self, feed_file=None, **changes):
         """For a while, instances with the old and the new settings serve side by side."""
@@ -183,10 +191,10 @@ class Scenario:
         self.world.spawn(counted, delay)
 
     def _deliver(self, file):
-        intake, _ = self.world.random.choice(self.instances)
-        feed = route(intake._stage, file.name)
-        if recorded := intake.record(file, feed):
-            intake.start(recorded)
+        scheduler, _ = self.world.random.choice(self.instances)
+        tickets, journal = self.ledger.enqueue([file], route(scheduler._stage, file.name))
+        if tickets:
+            scheduler.start(tickets[0], journal)
 
     def _schedule(self):
         while True:
@@ -208,13 +216,15 @@ class Scenario:
 
     def _run_job(self, request):
         name = request["batch"]["pyspark_batch"]["args"][-1].split("/", 3)[3]
-        return self._run(lambda: decode(Plan, self.state.read(name).text, name)) is not None
+        # The plan is gone if the batch was reported dead and its slot has moved on.
+        return self._run(lambda: (stored := self.state.read(name)) and decode(Plan, stored.text, name)).reason == _DONE
 
     def _run(self, read_plan):
-        """Gives the last entries of the loads that it ended, or None if it failed."""
+        """Returns what the express service would answer."""
         self.busy += 1
         try:
-            plan = read_plan()
+            if not (plan := read_plan()):
+                return Stopped("crash", "There is no plan.")
             run_id = f"{plan.batch_id}-{self.world.random.getrandbits(64):x}"
             clients = Clients(
                 self.state,
@@ -226,22 +236,16 @@ class Scenario:
             engine = MemoryEngine(self.world, self.state)
             job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine)
             load_plan(job)
-        except (UnavailableError, MemoryError):
-            return None
+        except (UnavailableError, MemoryError) as error:
+            return Stopped(cause_of(error), f"It stopped with {type(error).__name__}.")
         finally:
             self.busy -= 1
-        return job.ended
+        return Stopped("crash", _DONE, tuple(job.ended))
 
     def _check_limit(self):
         """A lowered limit binds as soon as the batches that were planned under a higher one have ended."""
-        limits = [self._limit_of(batch.request["batch"]["labels"][PLAN_LABEL]) for batch in self.runner.living()]
+        limits = [batch.limit for batch in self.runner.living()]
         assert len(limits) <= max(limits, default=0), "more batches are alive than the limit allows"
-
-    def _limit_of(self, plan_id):
-        if plan_id not in self._limits:
-            stored = self.state.objects[plan_name(plan_id)]
-            self._limits[plan_id] = decode(Plan, stored.text, stored.name).stage.settings.spark_max_concurrent_batches
-        return self._limits[plan_id]
 
     def _is_quiet(self):
         if self.busy or self.runner.living() or self.state.under("queue/") or self.state.under(MESSAGES):

@@ -2,6 +2,7 @@ import pytest
 
 from tests.simulation.bigquery_hour import HOUR, steady_hour
 from tests.simulation.scenario import Scenario
+from tests.simulation.services import ROWS
 from tests.simulation.world import Crash
 
 
@@ -24,22 +25,35 @@ def test_a_claim_whose_request_died_gets_one_more_call_and_then_a_batch():
     def engines_after(deaths):
         scenario = Scenario(1, engine="auto", use_catalog=False)
         scenario.world.faulty = False
-        start, left = scenario.express.start, [deaths]
+        start, left = scenario.express.call, [deaths]
 
         def die_first(plan):
             left[0] -= 1
             if left[0] >= 0:
                 raise Crash
-            start(plan)
+            return start(plan)
 
-        scenario.express.start = die_first
+        scenario.express.call = die_first
         scenario.land("input/a.json", "x", at=1)
         scenario.finish(0)
         (progress,) = scenario.ledger_history("input/a.json").loads.values()
-        return ["express" if attempt.deadline else "spark" for attempt in progress.attempts]
+        return [attempt.runner for attempt in progress.attempts]
 
     assert engines_after(1) == ["express", "express"]
     assert engines_after(2) == ["express", "express", "spark"]
+
+
+@pytest.mark.parametrize("seconds", [0.5, 600])
+def test_an_outage_of_the_express_service_sends_no_file_to_spark(seconds):
+    scenario = Scenario(1, engine="auto", use_catalog=False, express_max_bytes=100, retry_backoff_seconds=10)
+    scenario.world.faulty = False
+    scenario.express_outage(1 + seconds)
+    for number in range(30):
+        scenario.land(f"input/{number}.json", "x", at=1)
+    scenario.finish(0)
+
+    assert len(scenario.rows("parquet")) == 30 * ROWS
+    assert not scenario.runner.batches
 
 
 def test_the_seeds_reach_a_call_that_commits_after_its_file_has_gone_to_spark():

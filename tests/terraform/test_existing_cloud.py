@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from etl_cli.release.deployed_stage import from_outputs
-from etl_trigger.runners.batch_request import batch_request
+from etl_trigger.scheduler.dataproc import batch_request
 from tests.terraform.grants import grants, table
 from tests.terraform.test_access import UPLOAD_PARTS, VARIANTS
 

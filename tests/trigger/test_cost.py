@@ -9,9 +9,10 @@ from etl_core.model.history import Entry
 from etl_core.model.loads import Counts, Manifest, Staged
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.dispatch.picking import pick
-from tests.simulation.runner import MemoryRunner
+from etl_trigger.scheduler.loop import Scheduler
+from etl_trigger.scheduler.picker import Offer, pick
+from etl_trigger.scheduler.runner import Room
+from tests.simulation.runner import MemoryBatches
 from tests.simulation.services import MemoryBucket
 from tests.simulation.world import InstantWorld
 from tests.values import NOON, load, stage
@@ -37,8 +38,8 @@ class Overwritten:
         self.state = CountingBucket(self.world)
         self.ledger = Ledger(self.state, self.world)
         self.stage = stage(Settings(**settings))
-        self.runner = MemoryRunner(self.world, lambda: self.stage, run_job=None)
-        self.dispatcher = Dispatcher(self.stage, self.ledger, self.runner)
+        self.runner = MemoryBatches(self.world)
+        self.scheduler = Scheduler(self.stage, self.ledger, None, self.runner, express=None)
         replaced = ()
         for minute in range(times):
             one = generation(minute)
@@ -58,12 +59,12 @@ class Overwritten:
 
     def load(self, one):
         assert self.ledger.record([one.file], self.stage.default_feed)
-        (claim,) = self.dispatcher.dispatch().claims
-        self.ledger.journal(NAME).history_for(claim.ticket.load, replacing=False)
+        (running,) = self.scheduler.fill_slots().loads
+        self.ledger.journal(NAME).history_for(running, replacing=False)
         self.ledger.finish(Manifest(one, "run", NOON, Staged(Counts())), "off")
         self.runner.end(self.runner.living()[0], "SUCCEEDED", "")
         self.world.sleep(2)
-        self.dispatcher.dispatch()
+        self.scheduler.fill_slots()
         assert not self.state.under("queue/")
 
 
@@ -92,7 +93,7 @@ def test_the_replay_of_1440_generations_holds_up_no_new_file(indexed):
         name.ledger.queue.add(Ticket(generation(minute, epoch=1), NOON, files_per_batch=10))
 
     def dispatch():
-        return Counter(claim.ticket.load.file.name for claim in name.dispatcher.dispatch().claims)
+        return Counter(one.file.name for one in name.scheduler.fill_slots().loads)
 
     cost = name.cost(dispatch)
     assert cost["calls"] < 40
@@ -107,6 +108,8 @@ def test_a_pick_writes_nothing_even_for_loads_that_need_no_batch():
     name = Overwritten(1)
     name.ledger.record([load("content 0", minute=5).file], name.stage.default_feed)
     before = dict(name.state.objects)
-    (skipped,) = pick(name.ledger, name.stage, ()).skips[NAME].entries.values()
+    (skipped,) = (
+        pick(name.ledger, name.stage, Offer(name.ledger.queue), Room("spark", 100)).skips[NAME].entries.values()
+    )
     assert skipped.duplicate_of == generation(0).id
     assert name.state.objects == before

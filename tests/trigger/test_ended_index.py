@@ -12,10 +12,9 @@ from etl_core.state.documents import encode
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
 from etl_core.state.sweep_record import SWEEP_RECORD, last_sweep
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.express.lane import ExpressLane
+from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.sweep.steps import Sweep
-from tests.simulation.runner import MemoryRunner
+from tests.simulation.runner import MemoryBatches
 from tests.simulation.services import MemoryBucket
 from tests.simulation.world import InstantWorld
 from tests.trigger.test_cost import CountingBucket
@@ -28,12 +27,9 @@ class Pipeline:
         self.state = CountingBucket(self.world)
         self.ledger = Ledger(self.state, self.world)
         self.stage = stage(Settings(**settings))
-        self.runner = MemoryRunner(self.world, lambda: self.stage, run_job=None)
-        self.dispatcher = Dispatcher(self.stage, self.ledger, self.runner)
-        express = ExpressLane(self.stage, self.ledger, None, self.dispatcher)
-        self._sweep = Sweep(
-            self.stage, self.ledger, self.dispatcher, express, MemoryBucket(self.world, "raw"), lambda: None
-        )
+        self.runner = MemoryBatches(self.world)
+        self.scheduler = Scheduler(self.stage, self.ledger, None, self.runner, express=None)
+        self._sweep = Sweep(self.stage, self.ledger, self.scheduler, MemoryBucket(self.world, "raw"), lambda: None)
 
     def sweep(self, after=2):
         self.world.sleep(after)
@@ -44,7 +40,7 @@ class Pipeline:
         for one in loads:
             self.ledger.queue.add(Ticket(one, self.world.now()))
         self.world.sleep(2)
-        for claim in self.dispatcher.dispatch().claims:
+        for claim in self.scheduler.fill_slots().claims:
             history = self.ledger.history(claim.ticket.load.file.name)
             old = tuple(history.loads[load_id].load for load_id in claim.supersedes)
             self.ledger.finish(Manifest(claim.ticket.load, "run", NOON, Staged(Counts(rows, rows)), None, old), "off")

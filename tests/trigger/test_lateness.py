@@ -12,10 +12,9 @@ from etl_core.model.history import Entry
 from etl_core.state.ended_index import ENDED, EndedIndex
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.express.lane import ExpressLane
+from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.sweep.steps import Sweep
-from tests.simulation.runner import MemoryRunner
+from tests.simulation.runner import MemoryBatches
 from tests.simulation.services import MemoryBucket
 from tests.simulation.world import InstantWorld
 from tests.values import load, stage
@@ -46,9 +45,8 @@ class Watched:
         """Each sweep is a new instance's."""
         self.world.sleep(60 * minutes)
         self._caplog.clear()
-        dispatcher = Dispatcher(self.stage, self.ledger, MemoryRunner(self.world, lambda: self.stage, run_job=None))
-        express = ExpressLane(self.stage, self.ledger, None, dispatcher)
-        Sweep(self.stage, self.ledger, dispatcher, express, MemoryBucket(self.world, "raw"), lambda: None).run()
+        scheduler = Scheduler(self.stage, self.ledger, None, MemoryBatches(self.world), express=None)
+        Sweep(self.stage, self.ledger, scheduler, MemoryBucket(self.world, "raw"), lambda: None).run()
         return [record.fields["feed"] for record in self._caplog.records if record.fields["event"] == "feed_late"]
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from etl_local.google.cloud_run import Trigger
-from etl_trigger.runners.batch_request import batch_request
+from etl_trigger.scheduler.dataproc import batch_request
 from tests.stages import Installed, Stepped, event_headers, wait_until
 
 
@@ -44,7 +44,7 @@ def test_every_unfinished_state_in_the_listing_counts(cloud):
 
 
 def test_every_page_of_the_listing_counts(cloud, monkeypatch):
-    monkeypatch.setattr("etl_trigger.runners.dataproc._PAGE", 1)
+    monkeypatch.setattr("etl_trigger.scheduler.dataproc._PAGE", 1)
     stepped = Stepped(cloud)
     stray_batches(stepped, 3, "PENDING")
     assert land_many(stepped, 1) == [202]

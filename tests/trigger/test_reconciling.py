@@ -10,7 +10,7 @@ from etl_core.model.loads import SourceFile
 from etl_core.state.documents import decode, encode
 from etl_core.state.ledger import Ledger
 from etl_core.state.sweep_record import Scan
-from etl_trigger.sweep.reconciling import due_scan, reconcile
+from etl_trigger.sweep.raw_scan import due_scan, reconcile
 from tests.simulation.services import MemoryBucket
 from tests.values import NOON, stage
 
@@ -59,8 +59,8 @@ class Bucket(MemoryBucket):
 
 @pytest.fixture
 def bucket(monkeypatch):
-    monkeypatch.setattr("etl_trigger.sweep.reconciling._NAMES_PER_RANGE", 60)
-    monkeypatch.setattr("etl_trigger.sweep.reconciling._JOURNALS_PER_STEP", 3)
+    monkeypatch.setattr("etl_trigger.sweep.raw_scan._NAMES_PER_RANGE", 60)
+    monkeypatch.setattr("etl_trigger.sweep.raw_scan._JOURNALS_PER_STEP", 3)
     return Bucket()
 
 

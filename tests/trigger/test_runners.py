@@ -1,17 +1,11 @@
-"""What every Runner and BatchRunner does. The simulation's stand-ins pass the same tests as the real adapters."""
+"""What the batch service does. The simulation's stand-in passes the same tests as the real adapter."""
 
 import pytest
-import requests
 
 from etl_core.state.plans import Batch, LoadFiles, Plan
-from etl_trigger.runners.dataproc import DataprocRunner
-from etl_trigger.runners.express import ExpressRunner
-from etl_trigger.runners.protocol import RefusedError, Running
-from tests.express.service import Service
-from tests.lineage.processes import serving
-from tests.simulation.calm_world import CalmWorld
-from tests.simulation.express import MemoryExpress
-from tests.simulation.runner import NO_DRIVER, NO_QUOTA, NO_SUBNET, MemoryRunner
+from etl_trigger.scheduler.dataproc import Dataproc, batch_request
+from etl_trigger.scheduler.runner import Running
+from tests.simulation.runner import NO_DRIVER, NO_QUOTA, NO_SUBNET, MemoryBatches
 from tests.simulation.world import InstantWorld
 from tests.stages import Installed
 from tests.values import stage
@@ -21,7 +15,7 @@ class OnDataproc:
     def __init__(self, cloud):
         cloud.faults.hold_batches = True
         self.cloud, self.stage = cloud, Installed(cloud).stage
-        self.runner = DataprocRunner(cloud.google.dataproc(self.stage.region), self.stage)
+        self.runner = Dataproc(cloud.google.dataproc(self.stage.region), self.stage)
 
     def stop(self, plan, state, message=""):
         self.cloud.batches.end(plan.batch_id, state, message)
@@ -36,7 +30,7 @@ class OnDataproc:
 class InMemory:
     def __init__(self):
         self.stage = stage()
-        self.runner = MemoryRunner(InstantWorld(), lambda: self.stage, run_job=None)
+        self.runner = MemoryBatches(InstantWorld())
         self.runner.lag = 0
 
     def stop(self, plan, state, message=""):
@@ -54,55 +48,9 @@ def host(request):
     return OnDataproc(request.getfixturevalue("cloud")) if request.param == "dataproc" else InMemory()
 
 
-class OnExpress:
-    def __init__(self, service, url):
-        self.stage, self._service = stage(), service
-        self.runner = ExpressRunner(requests.Session, url)
-
-    def stop(self, plan, state):
-        """The call was over when it returned."""
-
-    def refuse(self, message):
-        self._service.deploy(message)
-
-
-class InMemoryExpress(OnExpress):
-    def __init__(self):
-        self.stage, self.runner = stage(), MemoryExpress(CalmWorld(), lambda plan: None)
-
-    def refuse(self, message):
-        self.runner.refusal = message
-
-
-@pytest.fixture(params=["dataproc", "memory", "express", "memory express"])
-def any_host(request):
-    if request.param == "express":
-        service = Service(request.getfixturevalue("cloud"), stage())
-        with serving(service) as url:
-            yield OnExpress(service, url)
-    elif request.param == "dataproc":
-        yield OnDataproc(request.getfixturevalue("cloud"))
-    else:
-        yield InMemory() if request.param == "memory" else InMemoryExpress()
-
-
 def plan_for(host, plan_id, batch_id=None):
     batch_id = batch_id or f"etl-{plan_id}"
-    request = {} if isinstance(host, OnExpress) else host.runner.request(plan_id, batch_id)
-    return Plan(plan_id, batch_id, host.stage, Batch(request), LoadFiles(()))
-
-
-def test_any_runner_tells_of_a_run_that_has_stopped_and_knows_none_that_it_refused(any_host):
-    runner, run, refused = any_host.runner, plan_for(any_host, "one"), plan_for(any_host, "two")
-    assert runner.status(run) is None
-    runner.start(run)
-    any_host.stop(run, "FAILED")
-    assert runner.status(run).cause == "crash"
-
-    any_host.refuse("Not authorized")
-    with pytest.raises(RefusedError, match="Not authorized"):
-        runner.start(refused)
-    assert runner.status(refused) is None
+    return Plan(plan_id, batch_id, host.stage, Batch(batch_request(host.stage, plan_id, batch_id)), LoadFiles(()))
 
 
 def test_a_plan_is_unknown_then_running_then_stopped_and_a_repeat_never_starts_it_again(host):
@@ -134,8 +82,8 @@ def test_a_refusal_gives_its_reason_and_leaves_no_run_and_a_lost_run_is_unknown(
     host.runner.start(lost)
     host.lose(lost)
     host.refuse("Not authorized")
-    with pytest.raises(RefusedError, match="Not authorized"):
-        host.runner.start(refused)
+    refusal = host.runner.start(refused)
+    assert (refusal.cause, refusal.has_run, "Not authorized" in refusal.reason) == ("refused", False, True)
     assert [host.runner.status(plan) for plan in (lost, refused)] == [None, None]
 
 
@@ -148,6 +96,10 @@ def test_faults_of_the_environment_are_told_from_crashes(host):
         "Subnetwork 'data' does not support Private Google Access.": "refused",
         "Timed out waiting for at least 1 worker(s) registered.": "refused",
         "Job failed with message [MemoryError in input/subnet-is not ready.json]": "crash",
+        f"Job failed with message [ValueError: {NO_QUOTA}]": "crash",
+        "Job failed with message [KeyError: 'quota']": "crash",
+        "Dataproc Agent reports job failure. Logs: gs://billing-etl-spark/subnetwork/RESOURCE_EXHAUSTED": "crash",
+        "The batch of project quota-billing was cancelled.": "crash",
         "Task was not acquired": "crash",
         "": "crash",
     }

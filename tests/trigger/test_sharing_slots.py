@@ -8,10 +8,9 @@ from etl_core.config.feed import Feed, FeedFile
 from etl_core.config.settings import Settings
 from etl_core.model.loads import Counts, Manifest, Staged
 from etl_core.state.ledger import Ledger
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.express.lane import ExpressLane
+from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.sweep.steps import Sweep
-from tests.simulation.runner import MemoryRunner
+from tests.simulation.runner import MemoryBatches
 from tests.simulation.services import MemoryBucket
 from tests.simulation.world import InstantWorld
 from tests.values import NOON, load, stage
@@ -23,8 +22,8 @@ class Shared:
         feeds = tuple(Feed(name, (f"{name}/*",), engine=engine) for name in names)
         self.stage = replace(stage(Settings(**settings)), feed_file=FeedFile(feeds), express_url="https://express.test")
         self.raw, self.ledger = MemoryBucket(self.world, "raw"), Ledger(MemoryBucket(self.world, "state"), self.world)
-        self.runner = MemoryRunner(self.world, lambda: self.stage, run_job=None)
-        self.dispatcher = Dispatcher(self.stage, self.ledger, self.runner)
+        self.runner = MemoryBatches(self.world)
+        self.scheduler = Scheduler(self.stage, self.ledger, None, self.runner, express=None)
 
     def land(self, feed, count):
         for number in range(count):
@@ -34,12 +33,12 @@ class Shared:
     def running(self):
         """The feed of each file, for each batch."""
         self.world.sleep(2)
-        plans = self.dispatcher.dispatch().active.values()
+        plans = self.scheduler.fill_slots().plans
         return sorted([claim.ticket.load.feed for claim in plan.claims] for plan in plans)
 
     def finish_batches(self):
-        for claim in self.dispatcher.dispatch().claims:
-            self.ledger.finish(Manifest(claim.ticket.load, "run", NOON, Staged(Counts())), "off")
+        for running in self.scheduler.fill_slots().loads:
+            self.ledger.finish(Manifest(running, "run", NOON, Staged(Counts())), "off")
         for batch in self.runner.living():
             self.runner.end(batch, "SUCCEEDED", "")
 
@@ -76,9 +75,7 @@ def test_a_feed_whose_batches_hang_leaves_a_slot_to_the_others():
 def test_an_idle_sweep_makes_as_many_calls_with_200_feeds_as_with_one(minutes_apart):
     def calls(count):
         shared = Shared([f"feed_{number}" for number in range(count)], engine="auto")
-        # An idle lane never calls its service.
-        express = ExpressLane(shared.stage, shared.ledger, object(), shared.dispatcher)
-        sweep = Sweep(shared.stage, shared.ledger, shared.dispatcher, express, shared.raw, lambda: None)
+        sweep = Sweep(shared.stage, shared.ledger, shared.scheduler, shared.raw, lambda: None)
         for _ in range(3):
             shared.world.sleep(60 * minutes_apart)
             before = shared.world.calls

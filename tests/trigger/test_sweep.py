@@ -1,10 +1,13 @@
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from etl_core.model.loads import Failed, Manifest, Staged
+from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import last_sweep
 from etl_local.server.faults import CPU_QUOTA_MESSAGE
+from etl_trigger.sweep.steps import SWEEP_SECONDS
 from tests.stages import Stepped, wait_until
 from tests.values import NOON
 
@@ -87,7 +90,7 @@ def test_a_vanished_batch_keeps_its_slot_for_a_while_and_is_then_retried(cloud, 
     stepped.sweep()
     assert stepped.alive() == []
 
-    monkeypatch.setattr("etl_trigger.dispatch.launcher._TIME_TO_APPEAR", timedelta(0))
+    monkeypatch.setattr("etl_trigger.scheduler.batch_runner._TIME_TO_APPEAR", timedelta(0))
     assert stepped.await_batch() != first
 
 
@@ -121,7 +124,7 @@ def test_staging_is_removed_once_its_load_has_ended(cloud):
 
 def test_files_without_an_event_are_found_but_not_those_older_than_the_stage(cloud, tmp_path, monkeypatch):
     monkeypatch.setattr("etl_core.gcp.storage._PAGE", 2)
-    monkeypatch.setattr("etl_trigger.sweep.reconciling._TIME_PER_SWEEP", timedelta(0))
+    monkeypatch.setattr("etl_trigger.sweep.raw_scan._TIME_PER_SWEEP", timedelta(0))
     stepped = Stepped(cloud)
     (tmp_path / "old").write_text("{}")
     cloud.land(stepped.stage.raw_bucket, "input/0.json", tmp_path / "old", created=datetime(2020, 1, 1, tzinfo=UTC))
@@ -152,3 +155,21 @@ def test_a_step_that_fails_is_reported_and_the_others_still_run(cloud):
     answer = stepped.sweep()
     assert answer["queued"] == 1
     assert "Permission denied" in last_sweep(stepped.ledger.state).problems[0]
+
+
+def test_a_sweep_whose_every_step_uses_its_whole_time_still_ends_within_280_seconds(cloud, monkeypatch):
+    budgets = []
+    monkeypatch.setattr("etl_trigger.sweep.steps.deadline", lambda seconds: budgets.append(seconds) or nullcontext())
+    Stepped(cloud).sweep()
+    assert 0 < sum(budgets) <= SWEEP_SECONDS <= 280
+
+
+def test_a_plan_and_its_marks_are_deleted_once_its_slot_has_moved_on(cloud):
+    stepped = Stepped(cloud, spark_max_concurrent_batches=1)
+    for name in "abc":
+        stepped.land(f"input/{name}.json", "{}")
+    stepped.drain()
+
+    (slot,) = Plans(stepped.ledger.state).slots().values()
+    kept = [f"plans/{slot.plan.id}{suffix}" for suffix in (".json", "/accepted", "/ended")]
+    assert stepped.names(stepped.stage.state_bucket, "plans/") == kept

@@ -7,8 +7,10 @@ start its batch, so anyone can carry on where a crashed trigger stopped. Create-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
 
+from etl_core import objects
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.history import Cause, Entry, recorded_cause
@@ -18,7 +20,8 @@ from etl_core.state.documents import decode, encode
 from etl_core.state.queue import Ticket
 from etl_core.state.unreadable import report_stray, skipping_unreadable
 
-_SLOTS = "slots/"
+_SLOTS = objects.SLOT.prefix()
+_DELETED_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class LoadFiles:
     claims: tuple[Claim, ...]
     kind: Literal["load"] = "load"
 
+    @property
+    def identity(self) -> object:
+        """What tells this attempt from any other, for the plan's id."""
+        return [(claim.ticket.load.id, claim.position) for claim in self.claims]
+
 
 @dataclass(frozen=True)
 class RunStep:
@@ -46,6 +54,10 @@ class RunStep:
 
     task: ActiveTask
     kind: Literal["step"] = "step"
+
+    @property
+    def identity(self) -> object:
+        return self.task.task.id, self.task.step.number
 
 
 Work = LoadFiles | RunStep
@@ -91,12 +103,17 @@ class Plan:
         return None if isinstance(self.work, LoadFiles) else self.work.task
 
     @property
+    def feed_name(self) -> str:
+        """Empty for a plan with no work, which release 0.2.0 could leave in a slot."""
+        if isinstance(self.work, RunStep):
+            return self.work.task.task.feed.name
+        return next((claim.ticket.load.feed for claim in self.claims), "")
+
+    @property
     def feed(self) -> Feed:
         """The task's feed, or the loads' with the destination that it had when they were recorded."""
         if not isinstance(self.work, LoadFiles):
             return self.work.task.task.feed
-        if not self.claims:
-            return self.stage.default_feed  # Release 0.2.0 left empty plans in slots.
         load = self.claims[0].ticket.load
         return replace(self.stage.loading_feeds[load.feed], destination=load.destination)
 
@@ -143,12 +160,8 @@ class PlanStatus:
     ended: Ended | None = None
 
 
-def plan_name(plan_id: str) -> str:
-    return f"plans/{plan_id}.json"
-
-
 def _slot_name(index: int) -> str:
-    return f"{_SLOTS}{index:03d}"
+    return objects.SLOT.name(f"{index:03d}")
 
 
 class Plans:
@@ -172,11 +185,11 @@ class Plans:
         return self._state.write(_slot_name(index), encode(plan), replacing=seen.generation if seen else ABSENT)
 
     def save(self, plan: Plan) -> None:
-        """Keeps the plan where its batch finds it even after the slot has moved on."""
-        self._state.write(plan_name(plan.id), encode(plan))
+        """Stores the plan under its id, which is where its batch looks for it."""
+        self._state.write(objects.PLAN.name(plan.id), encode(plan))
 
     def marks(self, plan_id: str) -> PlanStatus:
-        folder, accepted, ended = f"plans/{plan_id}/", None, None
+        folder, accepted, ended = objects.PLAN_MARK.prefix(plan_id), None, None
         for stored in self._state.documents(folder):
             # An unreadable mark stops nothing: the first says no more than its age, and a plan can be ended again.
             with skipping_unreadable():
@@ -189,5 +202,25 @@ class Plans:
                     report_stray(stored.name)
         return PlanStatus(accepted, ended)
 
+    def is_over(self, plan_id: str) -> bool:
+        """Whether a plan that once had a slot has been settled. A slot takes another plan only then."""
+        in_slots = self._ids_in_slots()
+        return (in_slots is not None and plan_id not in in_slots) or self.marks(plan_id).ended is not None
+
+    def delete_unused(self) -> None:
+        """Deletes the plans that have left their slots, with their marks."""
+        # Listed before the slots are read: a plan is in its slot before any of its objects is written.
+        names = list(islice(self._state.names(objects.PLAN.prefix()), _DELETED_AT_ONCE))
+        if names and (in_slots := self._ids_in_slots()) is not None:
+            unused = [name for name in names if name.split("/")[1].removesuffix(".json") not in in_slots]
+            self._state.each(self._state.delete, unused)
+
+    def _ids_in_slots(self) -> set[str] | None:
+        """None while a slot is unreadable, since it may hold any plan."""
+        slots = self.slots().values()
+        return {slot.plan.id for slot in slots if slot} if all(slots) else None
+
     def mark(self, plan_id: str, mark: Accepted | Ended) -> None:
-        self._state.write(f"plans/{plan_id}/{'ended' if isinstance(mark, Ended) else 'accepted'}", encode(mark))
+        self._state.write(
+            objects.PLAN_MARK.name(plan_id, "ended" if isinstance(mark, Ended) else "accepted"), encode(mark)
+        )

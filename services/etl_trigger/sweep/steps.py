@@ -13,39 +13,45 @@ from etl_core.config.stage import Stage
 from etl_core.deadline import deadline
 from etl_core.errors import LakedropError, OutOfTimeError
 from etl_core.logs import log
-from etl_core.model.loads import STAGING
+from etl_core.model.loads import STAGING, Load
 from etl_core.state.bucket import ABSENT, Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.ledger import Ledger
+from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord
 from etl_core.state.unreadable import collecting_unreadable, skipping_unreadable
-from etl_trigger.dispatch.dispatcher import Dispatcher
-from etl_trigger.express.lane import LONGEST_SWEEP_SECONDS, ExpressLane
-from etl_trigger.sweep.faults import queue_faults
+from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.sweep.indexing import index_earlier_loads
-from etl_trigger.sweep.lateness import watch_landings
-from etl_trigger.sweep.reconciling import due_scan, reconcile
+from etl_trigger.sweep.problems import queue_faults, watch_landings
+from etl_trigger.sweep.raw_scan import due_scan, reconcile
 from etl_trigger.tasks.lifecycle import advance_tasks
 
 # The queue is counted up to here. New files sort first, so the oldest of them is always among these.
 _MOST_COUNTED = 10_000
 _MOST_UNREADABLE_NAMED = 10
+# Each step's own seconds, so that a slow one never takes a later one's. Cloud Run ends a request after 300.
+_SECONDS = {
+    "index": 5,
+    "raw scan": 30,
+    "express": 155,
+    "batches": 35,
+    "outbox": 20,
+    "clean-up": 10,
+    "queue": 10,
+    "lateness": 5,
+    # Reading the last sweep's record, and writing this one's.
+    "record": 10,
+}
+SWEEP_SECONDS = sum(_SECONDS.values())
 
 
 class Sweep:
     def __init__(
-        self,
-        stage: Stage,
-        ledger: Ledger,
-        dispatcher: Dispatcher,
-        express: ExpressLane,
-        raw: Bucket,
-        deliver: Callable[[], None],
+        self, stage: Stage, ledger: Ledger, scheduler: Scheduler, raw: Bucket, deliver: Callable[[], None]
     ) -> None:
         self._stage = stage
         self._ledger = ledger
-        self._dispatcher = dispatcher
-        self._express = express
+        self._scheduler = scheduler
         self._raw = raw
         self._deliver = deliver
 
@@ -72,61 +78,51 @@ class Sweep:
         )
         return record
 
-    def _take_steps(self, previous: SweepRecord) -> SweepRecord:
-        """Each step has its own time, and one that fails does not stop the next."""
-        clock = self._ledger.clock
+    def _take_steps(self, record: SweepRecord) -> SweepRecord:
+        """The last sweep's record, brought up to date. A step that fails is a problem, and does not stop the next."""
+        stage, ledger = self._stage, self._ledger
         problems: list[str] = []
         running: set[str] = set()
-        scan, indexing, landings = previous.scan, previous.indexing, previous.landings
 
-        with _step(5, problems), suppress(OutOfTimeError):
-            for progress in index_earlier_loads(self._ledger, indexing):
-                indexing = progress
-        with _step(30, problems):
-            if due := due_scan(scan, clock.now(), self._ledger, self._stage):
-                for position in reconcile(due, self._raw, self._ledger, self._stage):
-                    scan = position
-        with _step(LONGEST_SWEEP_SECONDS, problems):
-            problems += self._express.sweep()
-        with _step(45, problems):
-            dispatched = self._dispatcher.dispatch()
-            running = {claim.ticket.load.id for claim in dispatched.claims}
-            problems += dispatched.problems
-            loads = [claim.ticket.load for plan in dispatched.active.values() for claim in plan.claims]
-            if advance_tasks(self._stage, self._ledger, loads, problems):
-                running = {claim.ticket.load.id for claim in self._dispatcher.dispatch().claims}
-        with _step(20, problems):
+        with _step("index", problems), suppress(OutOfTimeError):
+            for indexing in index_earlier_loads(ledger, record.indexing):
+                record = replace(record, indexing=indexing)
+        with _step("raw scan", problems):
+            if due := due_scan(record.scan, ledger.clock.now(), ledger, stage):
+                for scan in reconcile(due, self._raw, ledger, stage):
+                    record = replace(record, scan=scan)
+        with _step("express", problems):
+            problems += self._scheduler.call_express(_SECONDS["express"])
+        with _step("batches", problems):
+            slots = self._scheduler.fill_slots()
+            problems += slots.problems
+            running = _live_ids(slots.loads)
+            if advance_tasks(stage, ledger, slots.loads, problems):
+                running = _live_ids(self._scheduler.fill_slots().loads)
+        with _step("outbox", problems):
             self._deliver()
-        with _step(10, problems):
+        with _step("clean-up", problems), suppress(OutOfTimeError):
             self._remove_abandoned_staging(running)
+            Plans(ledger.state).delete_unused()
 
-        tickets = list(islice((ticket for ticket in self._ledger.queue if not ticket.load.is_scratch), _MOST_COUNTED))
-        queued = [ticket.load for ticket in tickets]
-        with _step(5, problems):
-            for fault in queue_faults(self._ledger, queued, self._stage.feeds):
+        tickets = None
+        with _step("queue", problems):
+            tickets = list(islice((ticket for ticket in ledger.queue if not ticket.load.is_scratch), _MOST_COUNTED))
+            waiting = [ticket.queued_at for ticket in tickets if ticket.load.id not in running]
+            record = replace(record, queued=len(waiting), oldest_queued_seconds=_age(waiting, ledger.clock.now()))
+            for fault in queue_faults(ledger, [ticket.load for ticket in tickets], stage.feeds):
                 log("sweep_problem", fault, level=logging.WARNING)
                 problems.append(fault)
         # The newest files are at the end of the queue, where a long one is cut off.
-        if len(tickets) < _MOST_COUNTED or tickets[-1].files_per_batch:
-            with _step(5, problems), suppress(OutOfTimeError):
-                for known in watch_landings(self._ledger, list(self._stage.feeds.values()), queued, landings):
-                    landings = known
-
-        waiting = [ticket.queued_at for ticket in tickets if ticket.load.id not in running]
-        now = clock.now()
-        return SweepRecord(
-            now,
-            len(waiting),
-            len(running),
-            _age(waiting, now),
-            tuple(problems),
-            scan,
-            indexing=indexing,
-            landings=landings,
-        )
+        if tickets is not None and (len(tickets) < _MOST_COUNTED or tickets[-1].files_per_batch):
+            with _step("lateness", problems), suppress(OutOfTimeError):
+                queued = [ticket.load for ticket in tickets]
+                for landings in watch_landings(ledger, list(stage.feeds.values()), queued, record.landings):
+                    record = replace(record, landings=landings)
+        return replace(record, at=ledger.clock.now(), running=len(running), problems=tuple(problems))
 
     def _remove_abandoned_staging(self, running: Collection[str]) -> None:
-        """Only an ended load's staging is abandoned: until then, a manifest may name it or be about to."""
+        """Deletes what attempts have left of ended loads. Until a load ends, a manifest may name its staged files."""
         state, history = self._ledger.state, cache(self._ledger.history_by_digest)
         for (name_digest, load_id), names in groupby(state.names(STAGING), _staged_load):
             if load_id in running:
@@ -135,6 +131,10 @@ class Sweep:
                 progress = history(name_digest).loads.get(load_id)
                 if progress and progress.ended:
                     state.each(state.delete, list(names))
+
+
+def _live_ids(loads: Collection[Load]) -> set[str]:
+    return {load.id for load in loads if not load.rebuild}
 
 
 def _report_unreadable(messages: Collection[str]) -> list[str]:
@@ -156,9 +156,9 @@ def _age(times: Collection[datetime], now: datetime) -> int:
 
 
 @contextmanager
-def _step(seconds: float, problems: list[str]) -> Iterator[None]:
+def _step(name: str, problems: list[str]) -> Iterator[None]:
     try:
-        with deadline(seconds):
+        with deadline(_SECONDS[name]):
             yield
     except LakedropError as error:
         log("sweep_problem", str(error), level=logging.WARNING)

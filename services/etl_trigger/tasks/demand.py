@@ -9,7 +9,7 @@ from etl_core.model.tasks import ActiveTask, Setback, Task
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_core.state.unreadable import skipping_unreadable
-from etl_trigger.dispatch.retries import backoff
+from etl_trigger.retries import backoff
 
 # More are read faster by batches, and could use up a BigQuery table's load jobs.
 _MOST_FILES_OF_A_SMALL_QUEUE = 500

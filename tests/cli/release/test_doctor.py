@@ -8,7 +8,7 @@ from etl_cli.release.health_checks import Expiry, expiries
 from etl_core.gcp.clients import Google
 from etl_core.state.documents import encode
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord
-from etl_trigger.runners.batch_request import batch_request
+from etl_trigger.scheduler.dataproc import batch_request
 
 
 def swept(checkout, minutes_ago=0, problems=()):

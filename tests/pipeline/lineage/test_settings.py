@@ -7,7 +7,7 @@ from etl_cli.targets.local_lineage import check_local_lineage
 from etl_core.config.lineage import check_lineage, receiver_url
 from etl_core.config.settings import Settings
 from etl_core.errors import SettingsError
-from etl_trigger.runners.batch_request import batch_request
+from etl_trigger.scheduler.dataproc import batch_request
 from tests.values import stage
 
 PLAN = "0123456789abcdef0123456789abcdef"

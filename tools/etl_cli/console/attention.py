@@ -81,7 +81,9 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
             ["backfill", "--feed", name],
             place,
         )
-    if held := [entry for entry in files.in_state(feed, "queued") if entry.cause not in (None, "needs_spark")]:
+    if held := [
+        entry for entry in files.in_state(feed, "queued") if entry.cause not in (None, "needs_spark", "deferred")
+    ]:
         yield Item(
             "warn",
             f"{_files(len(held))} waiting for another attempt in {name}",

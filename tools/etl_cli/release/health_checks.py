@@ -231,7 +231,7 @@ class Quota:
 
 def read_quotas(deployed: Deployed) -> list[Quota]:
     """The Compute Engine quotas that batches draw on, leaving out any that the project does not have."""
-    from etl_trigger.runners.dataproc import DataprocRunner
+    from etl_trigger.scheduler.dataproc import Dataproc
 
     stage = deployed.stage
     cpus = batch_cpus(stage.settings)
@@ -241,7 +241,7 @@ def read_quotas(deployed: Deployed) -> list[Quota]:
         places = [
             deployed.google.call("compute", "GET", path) for path in (f"{project}/regions/{stage.region}", project)
         ]
-    ours = len(DataprocRunner(deployed.google.dataproc(stage.region), stage).unfinished())
+    ours = len(Dataproc(deployed.google.dataproc(stage.region), stage).unfinished())
     return [
         Quota(quota["metric"], int(quota["limit"]), max(0, int(quota["usage"]) - ours * needed), needed)
         for place in places

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import UTC, datetime
 from http.client import HTTPException
 from pathlib import Path
 from typing import Self
@@ -89,7 +90,9 @@ class LocalStage:
             # Last of all, when the trigger can create no more.
             stack.callback(cloud.batches.suspend)
             if self.express:
-                self._variables = self._variables | {"EXPRESS_URL": stack.enter_context(self.express).url}
+                self._variables = (
+                    self._variables | {"EXPRESS_URL": stack.enter_context(self.express).url} | _started_now()
+                )
             self.trigger = stack.enter_context(Trigger(cloud.endpoint, self._variables, self.trigger_log, self._source))
             if not self.express:
                 # While the trigger starts, so that the first batch does not wait for it.
@@ -131,5 +134,10 @@ class LocalStage:
 
     def _roll_out(self, release: str) -> None:
         self.stage = replace(self.stage, release=release)
-        for instance in filter(None, (self.express, self.trigger)):
-            instance.restart({"RELEASE": release})
+        for instance in filter(None, (self.trigger, self.express)):
+            instance.restart({"RELEASE": release} | _started_now())
+
+
+def _started_now() -> dict[str, str]:
+    """Tells the trigger that earlier express calls died with their process, so it need not wait for their deadlines."""
+    return {"EXPRESS_STARTED_AT": datetime.now(UTC).isoformat()}

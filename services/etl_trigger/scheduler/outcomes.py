@@ -1,7 +1,7 @@
-"""What becomes of a plan's loads once its batch is over, and of the loads that need no batch."""
+"""What the scheduler writes to the ledger: a plan's claims before it runs, and each load's outcome afterwards."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from itertools import chain
@@ -14,26 +14,45 @@ from etl_core.model.loads import Failed, Manifest
 from etl_core.model.notes import MOSTLY_RESCUED, warnings_among
 from etl_core.state.ended_index import EndedIndex
 from etl_core.state.ledger import Ledger
-from etl_core.state.plans import Claim, Plan, Plans
+from etl_core.state.plans import Claim, Plan, Plans, RunStep
 from etl_core.state.queue import Ticket
 from etl_core.state.unreadable import skipping_unreadable
-from etl_trigger.dispatch.picking import Selection, Skips
-from etl_trigger.dispatch.retries import is_hopeless
+from etl_trigger.retries import is_hopeless
+from etl_trigger.scheduler.picker import Selection, Skips
+from etl_trigger.scheduler.runner import Stopped
+from etl_trigger.tasks.demand import note_failed_step
 
 _TIME_TO_SETTLE = timedelta(seconds=10)
 
 
-def settle(ledger: Ledger, plan: Plan, cause: Cause, reason: str, ended: Iterable[Entry] = ()) -> dict[Ticket, Entry]:
-    """Ends each load or returns it to the queue, and gives its latest entry.
+def claim_files(ledger: Ledger, plan: Plan) -> bool:
+    """Claims the first file of each name; the job claims the others in turn. False if nothing is left to run."""
+    ledger = ledger.of_plan(plan)
 
-    `cause` and `reason` apply to those that the job left running. `ended` are last entries that are known already.
-    """
-    known = {entry.load.id: entry for entry in ended}
+    def claim_one(claim: Claim) -> bool:
+        # The position is fixed, so a claim that was lost stays lost.
+        if ledger.append(plan.running_entry(claim, ledger.clock.now()), claim.position):
+            return True
+        with skipping_unreadable():
+            progress = ledger.progress(claim.ticket.load)
+            return progress is not None and progress.is_running_in(plan.id)
+        return False
+
+    first_claims = {claim.ticket.load.file.name: claim for claim in reversed(plan.claims)}.values()
+    return isinstance(plan.work, RunStep) or any(ledger.state.each(claim_one, first_claims))
+
+
+def settle(ledger: Ledger, plan: Plan, stopped: Stopped) -> dict[Ticket, Entry]:
+    """Ends each load of a plan that has stopped, or returns it to the queue. Returns each one's latest entry."""
+    if isinstance(plan.work, RunStep):
+        note_failed_step(ledger, plan, stopped.cause, stopped.reason)
+        return {}
+    ledger, known = ledger.of_plan(plan), {entry.load.id: entry for entry in stopped.ended}
 
     def settle_claim(claim: Claim) -> Entry | None:
         # An unreadable journal or manifest must not keep the slot. Its load is found abandoned once it is restored.
         with skipping_unreadable():
-            return known.get(claim.ticket.load.id) or _settle_load(ledger, plan, claim.ticket, cause, reason)
+            return known.get(claim.ticket.load.id) or _settle_load(ledger, plan, claim.ticket, stopped)
         return None
 
     settled = zip(plan.claims, ledger.state.each(settle_claim, plan.claims), strict=True)
@@ -42,12 +61,12 @@ def settle(ledger: Ledger, plan: Plan, cause: Cause, reason: str, ended: Iterabl
     return latest
 
 
-def settle_without_batch(ledger: Ledger, selection: Selection) -> bool:
-    """Writes what a pick has decided, other than its claims. True when picking again may find more."""
+def settle_without_running(ledger: Ledger, selection: Selection, express_started_at: datetime | None) -> bool:
+    """Ends the loads of a pick that need no run, and requeues abandoned ones. True when another pick may find more."""
     each = ledger.state.each
     skipped = dict(chain.from_iterable(each(lambda skips: _skip(ledger, skips), selection.skips.values())))
     removed = _remove_tickets(ledger, {**selection.ended, **skipped})
-    requeued = each(lambda entry: _requeue_if_abandoned(ledger, entry), selection.running)
+    requeued = each(lambda entry: _requeue_if_abandoned(ledger, entry, express_started_at), selection.running)
     return bool(skipped) or removed or any(requeued)
 
 
@@ -55,35 +74,28 @@ def _skip(ledger: Ledger, skips: Skips) -> list[tuple[Ticket, Entry]]:
     return list(skips.entries.items())[: ledger.end(skips.journal, list(skips.entries.values()))]
 
 
-def _requeue_if_abandoned(ledger: Ledger, running: Entry) -> bool:
-    """Settling misses a load that was unreadable then, or that a job claimed after its batch was over."""
-    if running.deadline:
-        return _requeue_if_overdue(ledger, running, running.deadline)
-    if not (running.plan_id and Plans(ledger.state).marks(running.plan_id).ended):
+def _requeue_if_abandoned(ledger: Ledger, running: Entry, express_started_at: datetime | None) -> bool:
+    """Requeues a load whose run is over and was never settled, as when the request that made its call has died."""
+    assert running.plan_id, "a claim names its plan"
+    # With no cause, neither the file nor the environment is known to be at fault.
+    cause: Cause | None
+    if running.runner == "spark" and Plans(ledger.state).is_over(running.plan_id):
+        cause, reason = None, f"Batch {running.batch_id} is over."
+    elif running.runner == "express" and express_started_at and running.at < express_started_at:
+        cause, reason = "deferred", f"The stage was restarted during call {running.batch_id}."
+    elif running.deadline and ledger.clock.now() >= running.deadline + _TIME_TO_SETTLE:
+        cause, reason = "lost", f"Nothing was heard of call {running.batch_id} to the express lane."
+    else:
         return False
     with skipping_unreadable():
-        ledger.manifest(running.load)  # No batch could get past an unreadable one.
-        # With no cause, since neither the file nor the environment is known to be at fault.
-        ledger.interrupt(running.load, running.plan_id, None, f"Batch {running.batch_id} is over.")
-        return True
-    return False
-
-
-def _requeue_if_overdue(ledger: Ledger, running: Entry, deadline: datetime) -> bool:
-    """The request that made an express call settles it. So that request has died, and the file gets one more call."""
-    if not running.plan_id or ledger.clock.now() < deadline + _TIME_TO_SETTLE:
-        return False
-    with skipping_unreadable():
-        progress = ledger.progress(running.load)
-        lost_before = progress and any(entry.state == "queued" and not entry.cause for entry in progress.entries)
-        reason = f"Nothing was heard of call {running.batch_id} to the express lane."
-        ledger.interrupt(running.load, running.plan_id, "crash" if lost_before else None, reason)
+        ledger.manifest(running.load)  # No run could get past an unreadable one.
+        ledger.interrupt(running.load, running.plan_id, cause, reason)
         return True
     return False
 
 
 def _remove_tickets(ledger: Ledger, ended: Mapping[Ticket, Entry]) -> bool:
-    """The ticket goes last: until a load is indexed and announced, it is what lets the next sweep find the load."""
+    """Indexes and announces ended loads, then removes their tickets, by which the next sweep would find them."""
     now = ledger.clock.now()
     due = {ticket: last for ticket, last in ended.items() if now - ticket.queued_at >= WRITE_INTERVAL}
     # A rebuild's loads count only once it has swapped, and a scratch feed's never do.
@@ -118,15 +130,15 @@ def _remove_ticket(ledger: Ledger, ticket: Ticket, last: Entry) -> None:
     ledger.queue.remove(ticket)
 
 
-def _settle_load(ledger: Ledger, plan: Plan, ticket: Ticket, cause: Cause, reason: str) -> Entry | None:
-    """Returns the load's latest entry."""
+def _settle_load(ledger: Ledger, plan: Plan, ticket: Ticket, stopped: Stopped) -> Entry | None:
+    """Ends or requeues the load if the plan still has it, and returns its latest entry."""
     load = ticket.load
     progress = ledger.progress(load)
     if progress and not progress.ended and progress.last.plan_id == plan.id:
         # A manifest outranks whatever the batch's state says.
         manifest = ledger.manifest(load)
         if not (manifest and manifest.failed):
-            ledger.interrupt(load, plan.id, cause, reason)
+            ledger.interrupt(load, plan.id, stopped.cause, stopped.reason)
             manifest = manifest or _give_up(ledger, plan, ledger.progress(load) or progress)
         if manifest and manifest.failed:
             ledger.finish(manifest, plan.stage.settings.lineage)
@@ -145,7 +157,7 @@ def _settle_load(ledger: Ledger, plan: Plan, ticket: Ticket, cause: Cause, reaso
 
 
 def _give_up(ledger: Ledger, plan: Plan, progress: Progress) -> Manifest | None:
-    """Failure is recorded by winning the manifest, so a job that is still alive cannot commit afterwards."""
+    """Fails a hopeless load by committing its manifest, so that a job that is still alive cannot commit later."""
     if not is_hopeless(progress, plan.stage.settings, ran_alone=len(plan.claims) == 1):
         return None
     error = (

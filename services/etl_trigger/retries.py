@@ -10,10 +10,14 @@ _LONGEST_BACKOFF_SECONDS = 900
 # About two days at the longest backoff, which outlasts a daily quota.
 _QUOTA_ATTEMPTS = 200
 _FEW_FILES = 10
+_FILES_HANDED_OVER = 100
+
+# These say nothing that a pause would mend. The retry of a lost call first asks whether the service is up.
+DUE_AT_ONCE = ("needs_spark", "lost", "deferred")
 
 
 def retry_at(progress: Progress, settings: Settings) -> datetime:
-    if progress.last.cause == "needs_spark":
+    if progress.last.cause in DUE_AT_ONCE:
         return progress.last.at
     return progress.last.at + backoff(len(progress.attempts), settings)
 
@@ -29,6 +33,9 @@ def batch_size(ticket: Ticket, progress: Progress | None, settings: Settings) ->
     A file that kills its batch cannot be told from its neighbours, so after repeated crashes they are split up.
     """
     usual = ticket.files_per_batch or settings.max_files_per_batch
+    if progress and progress.setbacks("needs_spark"):
+        # They are small, and one of them may have brought down a call for all.
+        usual = max(usual, _FILES_HANDED_OVER)
     crashes = progress.setbacks("crash") if progress else 0
     if crashes >= max(1, min(3, settings.max_attempts - 1)):
         return 1
@@ -36,6 +43,7 @@ def batch_size(ticket: Ticket, progress: Progress | None, settings: Settings) ->
 
 
 def is_hopeless(progress: Progress, settings: Settings, *, ran_alone: bool) -> bool:
+    """Whether to fail the load. An outage is never a reason."""
     if progress.last.cause == "crash":
         return ran_alone and progress.setbacks("crash") >= settings.max_attempts
     return progress.last.cause == "quota" and progress.setbacks("quota") >= _QUOTA_ATTEMPTS

@@ -1,11 +1,11 @@
-"""Decides what the head of the queue needs: a batch, or only an entry in the ledger. It reads, and never writes."""
+"""Chooses the files of the next plan from a queue, and finds those that need no run. It never writes."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
@@ -18,8 +18,8 @@ from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Claim
 from etl_core.state.queue import Ticket
 from etl_core.state.unreadable import skipping_unreadable
-from etl_trigger.dispatch.fairness import SlotUse, feed_queues
-from etl_trigger.dispatch.retries import batch_size, retry_at
+from etl_trigger.retries import batch_size, retry_at
+from etl_trigger.scheduler.runner import Room
 
 _JOURNALS_AT_ONCE = 32
 # A feed that has nothing to start among this many lets the other feeds go first.
@@ -29,18 +29,21 @@ _TICKETS_COMPARED = 2000
 # One pick ends no more loads than this, so that the files behind them are reached in time.
 _MOST_ENDED = 200
 _MOST_SKIPPED_OF_A_NAME = 50
+# A ticket's name does not tell its feed, so the feeds that are waiting are found by reading this many.
+_TICKETS_SHARED_OUT = 10_000
+# Below this limit, a slot kept free would cost a busy feed half of its speed or more.
+_FEWEST_SLOTS_TO_KEEP_ONE = 3
 
 
 @dataclass(frozen=True)
-class Scope:
-    """What a pick chooses from, and for which engine."""
+class Offer:
+    """The tickets that a pick chooses from, in the order of their queue."""
 
     tickets: Iterable[Ticket]
     # Those that have been read already, by name.
     journals: Mapping[str, Journal] = field(default_factory=dict)
-    # The most files in a call of the express lane. None for a batch, whose size is in the settings and the tickets.
-    express_files: int | None = None
-    one_of_a_name: bool = False
+    # Whether even its small files go to Spark.
+    is_spark_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,22 +68,17 @@ class Selection:
     for_spark: list[Ticket] = field(default_factory=list)
 
 
-def pick(
-    ledger: Ledger,
-    stage: Stage,
-    busy_names: Collection[str],
-    raw: Bucket | None = None,
-    use: SlotUse | None = None,
-    scope: Scope | None = None,
-) -> Selection:
-    """The claims are due files for one table, within the limits on count and bytes.
+def pick(ledger: Ledger, stage: Stage, offer: Offer, room: Room, raw: Bucket | None = None) -> Selection:
+    """Selects due files of one table, as many as the room allows.
 
     Without the raw bucket to ask, no file of a feed with a key is taken for a duplicate.
     """
-    scope = scope or Scope(ledger.queue)
-    picker = _Picker(stage, scope, ledger.clock.now(), set(busy_names), partial(are_adjacent, raw))
-    startable = (ticket for ticket in scope.tickets if ledger.tasks.recent().may_start(ticket.load))
-    for queues in feed_queues(startable, stage, use or SlotUse()):
+    # A rebuild has its own journal for each name, so its plans and the live table's do not wait for each other.
+    running = (claim.ticket.load for plan in room.running for claim in plan.claims)
+    busy_names = {load.file.name for load in running if bool(load.rebuild) == bool(ledger.root)}
+    picker = _Picker(stage, offer, room, ledger.clock.now(), busy_names, partial(are_adjacent, raw))
+    startable = (ticket for ticket in offer.tickets if ledger.tasks.recent().may_start(ticket.load))
+    for queues in _feed_queues(startable, stage, room):
         feeds = deque(_in_turn(ledger, picker, *queue) for queue in queues)
         while feeds:
             tickets = feeds.popleft()
@@ -97,13 +95,46 @@ def pick(
     return picker.selection
 
 
+def _feed_queues(
+    tickets: Iterable[Ticket], stage: Stage, room: Room
+) -> Iterator[Sequence[tuple[Feed, Iterable[Ticket]]]]:
+    """The queue in stretches, each divided by feed, the feed whose turn it is first. Removed feeds are left out."""
+    feeds, running = stage.loading_feeds, [plan.feed_name for plan in room.running]
+    tickets = (ticket for ticket in tickets if ticket.load.feed in feeds)
+    if len(stage.feeds) == 1:
+        # There is nothing to compare, so the queue is read only as far as it is used.
+        yield from ([(feeds[name], run)] for name, run in groupby(tickets, lambda ticket: ticket.load.feed))
+        return
+    # A feed whose batches hang would keep its slots until their time is up, so it never gets them all.
+    limit = stage.settings.spark_max_concurrent_batches
+    keeps_one_free = len(stage.feed_file.feeds) > 1 and limit >= _FEWEST_SLOTS_TO_KEEP_ONE
+    while stretch := list(islice(tickets, _TICKETS_SHARED_OUT)):
+        by_feed: dict[str, list[Ticket]] = {}
+        for ticket in stretch:
+            by_feed.setdefault(ticket.load.feed, []).append(ticket)
+        # Fewest batches first, then new files before backfills, then round the alphabet from the last to start.
+        ranked = sorted(
+            (running.count(name), queue[0].files_per_batch is not None, name <= room.last_feed, name)
+            for name, queue in by_feed.items()
+        )
+        allowed = [name for batches, _, _, name in ranked if not (keeps_one_free and batches >= limit - 1)]
+        yield [(feeds[name], by_feed[name]) for name in allowed]
+        if len(allowed) < len(ranked):
+            return  # The rest is likely to be the same feed's backlog, which every pass would read to its end.
+
+
 class _Picker:
-    def __init__(self, stage: Stage, scope: Scope, now: datetime, closed_names: set[str], adjacent: Adjacent) -> None:
+    """Builds a Selection from tickets that are shown to it one at a time."""
+
+    def __init__(
+        self, stage: Stage, offer: Offer, room: Room, now: datetime, closed_names: set[str], adjacent: Adjacent
+    ) -> None:
         self.selection = Selection()
         # Names of which this pick takes no more tickets.
         self.closed_names = closed_names
         self.done = False
-        self.scope = scope
+        self.offer = offer
+        self._room = room
         self._stage = stage
         self._settings = stage.settings
         self._feeds = stage.loading_feeds
@@ -114,7 +145,7 @@ class _Picker:
         self._ended = 0
 
     def most_files(self, ticket: Ticket, progress: Progress | None) -> int:
-        return self.scope.express_files or batch_size(ticket, progress, self._settings)
+        return self._room.most_files or batch_size(ticket, progress, self._settings)
 
     def consider(self, ticket: Ticket, journal: Journal) -> None:
         load, name = ticket.load, ticket.load.file.name
@@ -136,7 +167,7 @@ class _Picker:
             self._skip(ticket, journal, step)
         elif not step.is_last and name not in self.selection.skips:
             self._claim(Claim(ticket, journal.length, step.supersedes), None)
-            if replacing or self.scope.one_of_a_name:
+            if replacing or self._room.one_of_a_name:
                 self.closed_names.add(name)
         else:
             self.closed_names.add(name)
@@ -150,20 +181,20 @@ class _Picker:
             self.selection.running.append(unfinished.last)
         elif self._now >= retry_at(unfinished, self._settings):
             step = next_step(journal.recent, ticket.load, self._now, replacing=self._feeds[ticket.load.feed].replaces)
-            self._claim(Claim(ticket, journal.length, step.supersedes), unfinished)
+            self._claim(Claim(ticket, journal.length, step.supersedes, is_retry=True), unfinished)
 
     def _claim(self, claim: Claim, progress: Progress | None) -> None:
         claims, load = self.selection.claims, claim.ticket.load
-        why, is_express = why_spark(self._stage, load, progress), bool(self.scope.express_files)
+        why = ENGINE_IS_SPARK if self.offer.is_spark_only else why_spark(self._stage, load, progress)
+        is_express = self._room.runner == "express"
         if why and is_express:
             self.selection.for_spark.append(claim.ticket)
         if bool(why) == is_express:
             return
         allowed = self.most_files(claim.ticket, progress)
-        most_bytes = self._settings.express_max_bytes if is_express else self._settings.max_bytes_per_batch
         self._most_files = min(self._most_files or allowed, allowed)
         self._bytes += load.file.size
-        fits = len(claims) < self._most_files and self._bytes <= most_bytes
+        fits = len(claims) < self._most_files and self._bytes <= self._room.most_bytes
         if not claims or (fits and claims[0].ticket.load.table_id == load.table_id):
             claims.append(claim if why == ENGINE_IS_SPARK else replace(claim, why_spark=why))
             self.done = len(claims) == self._most_files
@@ -187,7 +218,7 @@ class _Picker:
 
 def _in_turn(ledger: Ledger, picker: _Picker, feed: Feed, queue: Iterable[Ticket]) -> Iterator[tuple[Ticket, Journal]]:
     """One feed's tickets in the order in which they are served, each with its name's journal, which is read once."""
-    journals: dict[str, Journal | None] = dict(picker.scope.journals)
+    journals: dict[str, Journal | None] = dict(picker.offer.journals)
     closed_names = picker.closed_names
 
     def read(name: str) -> None:
@@ -207,7 +238,7 @@ def _in_turn(ledger: Ledger, picker: _Picker, feed: Feed, queue: Iterable[Ticket
 
 
 def _grouped_by_name(tickets: Iterator[Ticket]) -> Iterator[list[Ticket]]:
-    """A name keeps the place of its oldest ticket."""
+    """The tickets in one list for each name, in the order of each name's oldest."""
     while compared := list(islice(tickets, _TICKETS_COMPARED)):
         groups: dict[str, list[Ticket]] = {}
         for ticket in compared:
@@ -216,7 +247,7 @@ def _grouped_by_name(tickets: Iterator[Ticket]) -> Iterator[list[Ticket]]:
 
 
 def _newest_first(tickets: list[Ticket], journal: Journal) -> list[Ticket]:
-    """Generations that are superseded already go before even the newest, or a busy name would never be rid of them."""
+    """One name's tickets, newest first. Superseded ones lead, or a busy name would never be rid of them."""
 
     def rank(ticket: Ticket) -> tuple[bool, bool, tuple[datetime, int]]:
         file, is_new_file = ticket.load.file, ticket.files_per_batch is None

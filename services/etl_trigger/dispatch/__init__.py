@@ -1,1 +1,0 @@
-"""From tickets to running plans, under the concurrency limit."""

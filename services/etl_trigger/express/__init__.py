@@ -1,1 +1,0 @@
-"""From the tickets of small files to calls of the express service."""

@@ -1,1 +1,0 @@
-"""From a storage event to a ticket in the queue."""

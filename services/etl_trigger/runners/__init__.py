@@ -1,1 +1,0 @@
-"""What starts a plan, and tells what became of it."""

@@ -1,0 +1,196 @@
+"""The work that is waiting for each runner, in the order in which it is offered."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import partial
+from itertools import islice
+
+from etl_core.config.stage import Stage
+from etl_core.model.engines import may_use_express, why_spark
+from etl_core.model.history import Entry
+from etl_core.model.loads import Load
+from etl_core.model.tasks import ActiveTask
+from etl_core.state.bucket import Bucket
+from etl_core.state.journal import Journal
+from etl_core.state.ledger import Ledger
+from etl_core.state.plans import LoadFiles, Plan, RunStep, Work
+from etl_core.state.queue import Ticket
+from etl_trigger.retries import DUE_AT_ONCE
+from etl_trigger.scheduler.outcomes import settle_without_running
+from etl_trigger.scheduler.picker import Offer, Selection, pick
+from etl_trigger.scheduler.runner import Room
+from etl_trigger.tasks.demand import TaskQueue, due_steps, task_queues
+
+_MOST_LISTED = 10_000
+
+
+class Backlog:
+    def __init__(
+        self,
+        stage: Stage,
+        ledger: Ledger,
+        raw: Bucket | None,
+        on_hand_over: Callable[[], object],
+        express_started_at: datetime | None,
+    ) -> None:
+        self.waiting = WaitingLists()
+        self._stage = stage
+        self._ledger = ledger
+        self._raw = raw
+        self._on_hand_over = on_hand_over
+        self._express_started_at = express_started_at
+        # Ids of small loads that need Spark after all. Only their journals say so, and the express lane reads those.
+        self._handed_over: set[str] = set()
+
+    def is_for_express(self, load: Load) -> bool:
+        return load.feed in self._stage.loading_feeds and not why_spark(self._stage, load)
+
+    def hand_over(self, loads: Sequence[Load]) -> None:
+        """Moves loads from the express lane to Spark, all at once so that they can share a batch."""
+        if new := {load.id for load in loads} - self._handed_over:
+            self._handed_over |= new
+            self._on_hand_over()
+
+    def for_spark(self, room: Room) -> Work | None:
+        """Tasks' steps come first, then files that hold up a table, then new files, then a rebuild's other files."""
+        running_tasks = {plan.work.task.task.id for plan in room.running if isinstance(plan.work, RunStep)}
+        for active in due_steps(self._ledger, self._stage, express=False):
+            if active.task.id not in running_tasks:
+                return RunStep(active)
+        queues = list(task_queues(self._ledger, self._stage))
+        sources = [
+            *(partial(self._of_task, queue) for queue in queues if queue.is_urgent),
+            partial(self._files, self._ledger, lambda: Offer(self._spark_tickets())),
+            *(partial(self._of_task, queue) for queue in queues if not queue.is_urgent),
+        ]
+        return next(filter(None, (source(room) for source in sources)), None)
+
+    def express_tables(self) -> list[list[Ticket]]:
+        """The queued files that the express lane should try, by table."""
+        is_used = self._stage.express_url and any(map(may_use_express, self._stage.loading_feeds.values()))
+        queued = list(self._express_tickets()) if is_used else []
+        self._handed_over &= {ticket.load.id for ticket in queued}
+        tables = defaultdict(list)
+        for ticket in queued:
+            if ticket.load.id not in self._handed_over:
+                tables[ticket.load.table_id].append(ticket)
+        return list(tables.values())
+
+    def express_tasks(self) -> Iterator[Callable[[Room], Work | None]]:
+        """A source of work for each step and each rebuild that the express lane should run."""
+        yield from (partial(_step, active) for active in due_steps(self._ledger, self._stage, express=True))
+        yield from (partial(self._of_task, queue) for queue in task_queues(self._ledger, self._stage) if queue.is_small)
+
+    def of_table(self, table_id: str, room: Room) -> Work | None:
+        """Reads the queue, and so finds the files that any instance has recorded."""
+
+        def offer() -> Offer:
+            return Offer([ticket for ticket in self._express_tickets() if ticket.load.table_id == table_id])
+
+        return self._files(self._ledger, offer, room)
+
+    def from_waiting(self, waiting: "WaitingFiles", room: Room) -> Work | None:
+        """Takes the files from memory, which saves listing the queue."""
+        while offer := self.waiting.offer(waiting):
+            selection, has_changed = self._pick(self._ledger, offer, room)
+            skipped = [ticket for skips in selection.skips.values() for ticket in skips.entries]
+            done = [*selection.ended, *selection.for_spark, *skipped]
+            # When there is nothing to do, every ticket waits for a retry or for another run.
+            waiting.remove(done if has_changed or done or selection.claims else offer.tickets)
+            if selection.claims:
+                return LoadFiles(tuple(selection.claims))
+        return None
+
+    def _of_task(self, queue: TaskQueue, room: Room) -> Work | None:
+        own_plans = [plan for plan in room.running if self._ledger.of_plan(plan).root == queue.ledger.root]
+        # One slot stays free for new files, unless there is no other.
+        if len(own_plans) >= max(1, self._stage.settings.spark_max_concurrent_batches - 1):
+            return None
+        offer = Offer(queue.ledger.queue, is_spark_only=not queue.is_small)
+        return self._files(queue.ledger, lambda: offer, replace(room, running=own_plans))
+
+    def _files(self, ledger: Ledger, offer: Callable[[], Offer], room: Room) -> Work | None:
+        while True:
+            selection, has_changed = self._pick(ledger, offer(), room)
+            if selection.claims:
+                return LoadFiles(tuple(selection.claims))
+            if not has_changed:
+                return None
+
+    def _pick(self, ledger: Ledger, offer: Offer, room: Room) -> tuple[Selection, bool]:
+        """Picks, and ends the loads that need no run. The flag tells whether picking again may find more."""
+        selection = pick(ledger, self._stage, offer, room, self._raw)
+        if ledger is self._ledger:
+            self.hand_over([ticket.load for ticket in selection.for_spark])
+        return selection, settle_without_running(ledger, selection, self._express_started_at)
+
+    def _express_tickets(self) -> Iterator[Ticket]:
+        return islice((ticket for ticket in self._ledger.queue if self.is_for_express(ticket.load)), _MOST_LISTED)
+
+    def _spark_tickets(self) -> Iterator[Ticket]:
+        queue = self._ledger.queue
+        return (one for one in queue if one.load.id in self._handed_over or not self.is_for_express(one.load))
+
+
+def _step(active: ActiveTask, _: Room) -> Work:
+    return RunStep(active)
+
+
+@dataclass
+class WaitingFiles:
+    """One table's files that this instance has yet to try on the express lane. The queue has them too."""
+
+    table_id: str
+    tickets: dict[str, Ticket] = field(default_factory=dict)
+    # By name. A stale one does no harm: a claim at its position fails, and then it is read again.
+    journals: dict[str, Journal] = field(default_factory=dict)
+    # By load id, the latest entries of those that have been in a call.
+    entries: dict[str, Entry] = field(default_factory=dict)
+
+    def remove(self, tickets: Iterable[Ticket]) -> None:
+        for ticket in tickets:
+            self.tickets.pop(ticket.name, None)
+            self.journals.pop(ticket.load.file.name, None)
+
+    def note_settled(self, plan: Plan, latest: Mapping[Ticket, Entry]) -> None:
+        """Removes the files that have had their attempt, except those that are due again at once."""
+        for claim in plan.claims:
+            self.journals.pop(claim.ticket.load.file.name, None)
+        self.entries.update((entry.load.id, entry) for entry in latest.values())
+        tried = ((ticket, entry) for ticket, entry in latest.items() if entry.plan_id == plan.id)
+        self.remove(ticket for ticket, entry in tried if entry.cause not in DUE_AT_ONCE)
+
+
+class WaitingLists:
+    """One request at a time serves a table, and the others add to its list. So a burst shares a few calls."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_table: dict[str, WaitingFiles] = {}
+
+    def join(self, tickets: Sequence[Ticket], journal: Journal | None) -> WaitingFiles | None:
+        """Adds tickets of one table. Returns the list if it is new: the caller must then serve it, and `close` it."""
+        new = WaitingFiles(tickets[0].load.table_id)
+        with self._lock:
+            waiting = self._by_table.setdefault(new.table_id, new)
+            waiting.tickets.update((ticket.name, ticket) for ticket in tickets)
+            if journal and not journal.recent.unfinished:
+                waiting.journals[tickets[0].load.file.name] = journal
+        return new if waiting is new else None
+
+    def offer(self, waiting: WaitingFiles) -> Offer | None:
+        """Its tickets in the order of the queue. An empty list is closed at once, so that no ticket can join it."""
+        with self._lock:
+            if waiting.tickets:
+                return Offer([waiting.tickets[name] for name in sorted(waiting.tickets)], dict(waiting.journals))
+            del self._by_table[waiting.table_id]
+            return None
+
+    def close(self, waiting: WaitingFiles) -> None:
+        """Leaves whatever remains in it to the sweep."""
+        with self._lock:
+            if self._by_table.get(waiting.table_id) is waiting:
+                del self._by_table[waiting.table_id]

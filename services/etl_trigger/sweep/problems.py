@@ -1,0 +1,78 @@
+"""What the sweep reports: faults that keep good files queued, and feeds that have gone quiet."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from itertools import islice
+
+from etl_core.config.feed import Feed
+from etl_core.logs import log
+from etl_core.model.history import Cause, Entry
+from etl_core.model.loads import Load
+from etl_core.model.routing import removed_feed_reason
+from etl_core.model.totals import is_late, last_landings
+from etl_core.state.ended_index import EndedIndex
+from etl_core.state.ledger import Ledger
+from etl_core.state.sweep_record import Landings
+from etl_core.state.unreadable import skipping_unreadable
+
+# The head of the queue is tried first, so it meets such a fault first.
+_FILES_CHECKED = 20
+
+
+def queue_faults(ledger: Ledger, waiting: Sequence[Load], feed_names: Collection[str]) -> list[str]:
+    """A message for each removed feed that has files waiting, and for each fault of the environment."""
+    removed = Counter(load.feed for load in waiting if load.feed not in feed_names)
+    return [
+        *(f"{count:,} file(s) stay queued. {removed_feed_reason(name)}" for name, count in removed.items()),
+        *_environment_faults(ledger, (load.file.name for load in waiting if load.feed in feed_names)),
+    ]
+
+
+def _environment_faults(ledger: Ledger, queued_names: Iterable[str]) -> list[str]:
+    """One message for each cause. It stands during a retry too, until the file has loaded."""
+
+    def last_interruption(name: str) -> Entry | None:
+        with skipping_unreadable():
+            if progress := ledger.journal(name).recent.unfinished:
+                ledger.manifest(progress.load)  # An unreadable one holds the file up too, and is reported.
+                return next((entry for entry in reversed(progress.entries) if entry.cause), None)
+        return None
+
+    faults: dict[Cause, str] = {}
+    for entry in ledger.state.each(last_interruption, dict.fromkeys(islice(queued_names, _FILES_CHECKED))):
+        if entry and entry.cause and entry.cause in ("quota", "refused"):
+            message = f"{entry.load.file.name} is held up by the environment, and will be retried. {entry.reason}"
+            faults.setdefault(entry.cause, message)
+    return list(faults.values())
+
+
+def watch_landings(
+    ledger: Ledger, feeds: Sequence[Feed], queued: Sequence[Load], known: Landings
+) -> Iterator[Landings]:
+    """Logs the late feeds. The index is read only while one seems late, and each position in it is yielded.
+
+    `queued` must have been listed before, so that a load which leaves the queue meanwhile is found in the index.
+    """
+    now, made_at = ledger.clock.now(), cache(ledger.state.created_at)
+
+    def late(times: dict[str, datetime]) -> list[Feed]:
+        return [feed for feed in feeds if feed.expect_every and is_late(feed, times.get(feed.name) or made_at(), now)]
+
+    if not any(feed.expect_every for feed in feeds):
+        return
+    known = replace(known, latest=last_landings(queued, known.latest))
+    yield known
+    if not late(known.latest):
+        return
+    for cursor, entries in EndedIndex(ledger.state).pages(known.cursor, now):
+        known = Landings(last_landings((entry.load for entry in entries), known.latest), cursor)
+        yield known
+    for feed in late(known.latest):
+        landed_at = known.latest.get(feed.name)
+        last = f"Its last file landed at {landed_at:%Y-%m-%d %H:%M} UTC." if landed_at else "It has never had a file."
+        message = f"The feed {feed.name} is late: it expects a file every {feed.expect_every}. {last}"
+        log("feed_late", message, level=logging.WARNING, feed=feed.name, last_landed_at=landed_at)
