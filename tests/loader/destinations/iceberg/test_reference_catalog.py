@@ -3,10 +3,13 @@
 import uuid
 from dataclasses import replace
 
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.catalog.rest import RestCatalog
+from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from etl_core.destinations.locations import iceberg_location, own_warehouse
+from etl_local.server.folder import bucket_folder
 from tests.lineage.iceberg_server import iceberg_server
 from tests.loader.destinations.conftest import STAGE, OnLocalStage
 from tests.loader.destinations.test_behaviour import *  # noqa: F403
@@ -23,12 +26,18 @@ class OnReferenceCatalog(OnLocalStage):
 
     def numbers(self):
         location = self.destination.location
-        storage = {"gcs.service.host": self.cloud.google.endpoint, "gcs.oauth2.token": "local"}
-        storage["gcs.oauth2.token-expires-at"] = str(2**42)
-        catalog = RestCatalog("tests", uri=location.catalog_uri, **storage)
+        catalog = RestCatalog("tests", uri=location.catalog_uri)
         if not catalog.table_exists(location.address()):
             return []
-        return sorted(row["n"] for row in catalog.load_table(location.address()).scan().to_arrow().to_pylist())
+        table = catalog.load_table(location.address())
+        # From the stage's folder: Arrow's storage client holds the GIL, which this process's server needs to answer it.
+        table.io.new_input = lambda uri: PyArrowFileIO().new_input(self._path(uri))
+        paths = [self._path(task.file.file_path) for task in table.scan().plan_files()]
+        return sorted(n for path in paths for n in pq.ParquetFile(path).read()["n"].to_pylist())
+
+    def _path(self, uri):
+        _, _, bucket, name = uri.split("/", 3)
+        return str(bucket_folder(self.cloud.folder, bucket) / name)
 
 
 @pytest.fixture(scope="module")
