@@ -11,7 +11,7 @@ from typing import Any
 from etl_cli.console import attention
 from etl_cli.console.files import WAITING, FileRow
 from etl_cli.console.snapshots import Snapshot
-from etl_core.config.feed import Feed
+from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.model.history import Entry
 from etl_core.model.totals import is_late
 
@@ -86,8 +86,8 @@ def rescued_paths(snapshot: Snapshot, feed: Feed) -> list[dict[str, Any]]:
 
 def rules(feed: Feed) -> dict[str, Any]:
     """The keys of lakedrop.toml that the feed sets, and the few whose defaults matter most."""
-    unset = asdict(Feed(feed.name))
-    return {key: value for key, value in asdict(feed).items() if value != unset[key] or key in _ALWAYS_SHOWN}
+    values, unset = asdict(feed), asdict(Feed())
+    return {key: values[key] for key in FEED_KEYS if values[key] != unset[key] or key in _ALWAYS_SHOWN}
 
 
 def stage_overview(snapshot: Snapshot, period: str, options: Sequence[str]) -> dict[str, Any]:

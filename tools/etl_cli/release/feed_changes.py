@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from etl_cli.output.terminal import shown
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
 from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
-from etl_core.config.feed import Feed
+from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError
 from etl_core.state.shipped_feeds import WITH_FEEDS
@@ -71,7 +71,7 @@ def _added(feed: Feed) -> FeedChange:
 
 
 def _changed_keys(old: Feed, new: Feed, has_loaded: Callable[[str], bool]) -> Iterator[FeedChange]:
-    for key in (field.name for field in fields(Feed)):
+    for key in FEED_KEYS:
         before, after = getattr(old, key), getattr(new, key)
         if before == after:
             continue

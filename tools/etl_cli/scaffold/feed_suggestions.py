@@ -6,14 +6,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
 
 from etl_cli.options import UsageError
 from etl_cli.output.terminal import plain
 from etl_cli.project.feed_file import parse_project, usable_feed_name
-from etl_core.config.feed import Feed
+from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.config.toml import toml_declaration, toml_line
 from etl_core.errors import SettingsError
 from etl_core.model.routing import glob_for, is_leftover
@@ -47,7 +47,7 @@ def feed_table(suggestion: Suggestion) -> str:
     """TOML that sets only what differs from the defaults."""
     feed, default = suggestion.feed, Feed()
     lines = [f"[feeds.{feed.name}]"]
-    for key in (field.name for field in fields(Feed) if field.name not in ("name", "columns")):
+    for key in (key for key in FEED_KEYS if key != "columns"):
         if (value := getattr(feed, key)) != getattr(default, key):
             lines.append(toml_line(key, value[0] if key in ("files", "key") and len(value) == 1 else value))
     comments = (*suggestion.remarks, *(f"Not read: {error}" for error in suggestion.errors))
