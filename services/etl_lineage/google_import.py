@@ -8,8 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import delete, exists, select
 
 from etl_core.model.loads import digest
-from etl_lineage.catalogs.names import dataset_uri
-from etl_lineage.catalogs.resolution import Catalog, Identity, read_catalog, resolve
+from etl_lineage.catalogs.resolution import Catalog, Identity, dataset_uri, read_catalog, resolve
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import lock_provider, providers_of
 from etl_lineage.db.statements import rows_where

@@ -15,8 +15,7 @@ from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.config import CatalogTable
 from etl_lineage.catalogs.connectors import config_of, description, find_connector
 from etl_lineage.catalogs.data_lineage import search_google
-from etl_lineage.catalogs.names import uri_key
-from etl_lineage.catalogs.resolution import Node
+from etl_lineage.catalogs.resolution import Node, uri_key
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import Provider, providers_of
 from etl_lineage.db.tables import catalog_names, catalog_tables, connectors, providers

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from etl_core.errors import LakedropError
-from etl_local.server.disk import Disk
+from etl_local.server.folder import Disk
 from tests.stages import json_lines, lakedrop
 
 WITHOUT_ROOM = """

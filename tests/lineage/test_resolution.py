@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy.event import listen, remove
 
-from etl_lineage.catalogs.names import dataset_uri, without_partitions
+from etl_lineage.catalogs.resolution import dataset_uri, without_partitions
 from tests.lineage.events import dataset, event
 
 FILE, INPUT, OUTPUT = "gs://raw/input/2026/a.json", "gs://raw/input", "gs://done/output"

@@ -44,7 +44,7 @@ def lineage(database_url, *arguments):
     return CliRunner().invoke(command, [*arguments, "--database-url", database_url])
 
 
-def test_the_migrations_make_the_tables_that_the_code_expects(service):
+def test_a_new_database_has_the_tables_that_the_code_expects(service):
     with service.database.reading() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 

@@ -6,7 +6,7 @@ from pydantic import Field, StringConstraints, field_validator
 
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.config import CatalogTable, ImportingConfig, Listing
-from etl_lineage.catalogs.names import MAX_FOLDER_DEPTH, dataset_uri
+from etl_lineage.catalogs.resolution import MAX_FOLDER_DEPTH, dataset_uri
 from etl_lineage.validation import Text
 
 

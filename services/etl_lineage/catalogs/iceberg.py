@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.config import CatalogTable, ImportingConfig, Listing
 from etl_lineage.catalogs.iceberg_client import Auth, CatalogHttp, DeniedError, GoneError, Headers, Url, check_url
-from etl_lineage.catalogs.names import dataset_uri, location_uri
+from etl_lineage.catalogs.resolution import dataset_uri, location_uri
 from etl_lineage.errors import CatalogError
 from etl_lineage.validation import Name, Text
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, create_engine, make_url
+from sqlalchemy import URL, Connection, create_engine, inspect, make_url
 from sqlalchemy.exc import ArgumentError, OperationalError
 
 from etl_core.errors import FormatError, SettingsError, UnavailableError
+from etl_lineage.db.tables import metadata
 
 # Any number will do, as long as every instance uses the same one.
 _MIGRATION_LOCK = 0x6C616B65
@@ -18,7 +19,7 @@ _migrating = threading.Lock()
 
 
 class Database:
-    """A pool of connections. Opening it runs the migrations that the database lacks."""
+    """A pool of connections. Opening it creates the tables, or runs the migrations that they lack."""
 
     def __init__(self, url: str) -> None:
         address = _address(url)
@@ -68,6 +69,10 @@ class Database:
                 connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", "etl_lineage.db:migrations")
+            if not inspect(connection).has_table("alembic_version"):
+                metadata.create_all(connection, checkfirst=False)
+                command.stamp(config, "head")
+                return
             try:
                 command.upgrade(config, "head")
             except CommandError as error:

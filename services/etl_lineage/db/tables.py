@@ -1,4 +1,4 @@
-"""The database's tables. The Alembic revision is their format version.
+"""The database's tables. A change to them needs a revision in `migrations/versions`.
 
 Tokens, connectors, providers and events are the source of truth. The catalog tables are copied from users' catalogs.
 All other tables are derived from those, provider by provider, and can be derived again.

@@ -15,8 +15,15 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Row, and_, exists, select
 
 from etl_core.model.loads import digest
-from etl_lineage.catalogs.names import dataset_uri, uri_key
-from etl_lineage.catalogs.resolution import Identity, ResolvedDataset, read_catalog, resolve, unresolved_node
+from etl_lineage.catalogs.resolution import (
+    Identity,
+    ResolvedDataset,
+    dataset_uri,
+    read_catalog,
+    resolve,
+    unresolved_node,
+    uri_key,
+)
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import Provider, lock_provider, providers_of
 from etl_lineage.db.statements import PendingRows, rows_where

@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, exists
 
 from etl_core.model.loads import digest
-from etl_lineage.catalogs.names import uri_key
+from etl_lineage.catalogs.resolution import uri_key
 from etl_lineage.db.provider_row import Provider
 from etl_lineage.db.statements import PendingRows, delete_where
 from etl_lineage.db.tables import ORDER_LENGTH, edges, links

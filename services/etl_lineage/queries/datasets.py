@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, func, or_, select, union
 
-from etl_lineage.catalogs.names import location_uri, uri_key
+from etl_lineage.catalogs.resolution import location_uri, uri_key
 from etl_lineage.db.provider_row import providers_of
 from etl_lineage.db.statements import rows_where
 from etl_lineage.db.tables import catalog_tables, connectors, datasets

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from etl_lineage.catalogs.names import location_uri, uri_key
+from etl_lineage.catalogs.resolution import location_uri, uri_key
 from etl_lineage.db.provider_row import Provider, providers_of
 from etl_lineage.db.statements import rows_where
 from etl_lineage.db.tables import ORDER_LENGTH, datasets, edges, links, steps

@@ -9,8 +9,7 @@ from typing import Any, Literal, NamedTuple, Self
 from pydantic import Field, model_validator
 from sqlalchemy import Connection, Row, bindparam, func, literal, select, tuple_
 
-from etl_lineage.catalogs.names import dataset_uri, location_uri, uri_key
-from etl_lineage.catalogs.resolution import Node
+from etl_lineage.catalogs.resolution import Node, dataset_uri, location_uri, uri_key
 from etl_lineage.db.provider_row import providers_of
 from etl_lineage.db.statements import in_parts, rows_where
 from etl_lineage.db.tables import catalog_names, datasets, edges, links, steps

@@ -13,18 +13,18 @@ from etl_local.google.administration import Deployment
 from etl_local.google.biglake.catalog import IcebergCatalog
 from etl_local.google.bigquery.jobs import Jobs
 from etl_local.google.bigquery.queries import view_fields
-from etl_local.google.bigquery.tables import Access, Tables
+from etl_local.google.bigquery.tables import Tables
 from etl_local.google.data_lineage import DataLineage
 from etl_local.google.dataproc.api import Dataproc
 from etl_local.google.dataproc.batches import Batches
 from etl_local.google.pubsub import PubSub
-from etl_local.google.storage.api import Reads, Writes
+from etl_local.google.storage.api import Storage
 from etl_local.google.storage.objects import Objects
 from etl_local.server.database import Records
-from etl_local.server.disk import Disk
 from etl_local.server.faults import Faults
 from etl_local.server.folder import (
     PROJECT,
+    Disk,
     StageBusyError,
     bucket_folder,
     cloud_folder,
@@ -80,12 +80,10 @@ class LocalCloud:
             self.pubsub = PubSub(records)
             self.iceberg = IcebergCatalog(records, self.objects, server.endpoint)
             services = (
-                Reads(self.objects),
-                Writes(self.objects, self.faults, server.endpoint),
+                Storage(self.objects, self.faults, server.endpoint),
                 Dataproc(self.batches, records, self.faults),
                 self._tables,
                 jobs,
-                Access(records, self._tables),
                 self.iceberg,
                 self.deployment,
                 self.data_lineage,

@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl
 
 import httptools
 
-from etl_local.server.disk import Disk
+from etl_local.server.folder import Disk
 from etl_local.server.json_api import ApiError, FilePart, Json, Request, Response
 from etl_local.server.router import Router
 

@@ -13,8 +13,8 @@ from typing import Any
 
 from etl_local.google.bigquery.schema import Fields, from_arrow, walk
 from etl_local.google.bigquery.tables import Table, Tables
-from etl_local.server.disk import is_no_room
 from etl_local.server.duckdb_sandbox import file_list, identifier, literal, open_duckdb
+from etl_local.server.folder import is_no_room
 from etl_local.server.json_api import ApiError, Json
 
 _DELETE = re.compile(

@@ -16,7 +16,7 @@ PROJECTS = "/bigquery/v2/projects/<project>"
 DATASET = f"{PROJECTS}/datasets/<dataset>"
 TABLE = f"{DATASET}/tables/<table>"
 TABLE_KIND = "bigquery-table"
-ACCESS_KIND = "bigquery-table-access"
+_ACCESS_KIND = "bigquery-table-access"
 
 _DATASET_KIND = "bigquery-dataset"
 _LISTED = ("kind", "id", "tableReference", "type", "creationTime", "labels", "timePartitioning", "clustering")
@@ -65,6 +65,11 @@ class Tables:
             Route("bigquery.tables.get", "GET", TABLE, lambda _, *names: self.get(".".join(names)).resource),
             Route("bigquery.tables.patch", "PATCH", TABLE, self._patch),
             Route("bigquery.tables.delete", "DELETE", TABLE, self._delete),
+            # Grants and policies are stored with the table, and not enforced.
+            Route("bigquery.tables.getIamPolicy", "POST", f"{TABLE}:getIamPolicy", self._get_grants),
+            Route("bigquery.tables.setIamPolicy", "POST", f"{TABLE}:setIamPolicy", self._set_grants),
+            Route("bigquery.rowAccessPolicies.list", "GET", f"{TABLE}/rowAccessPolicies", self._list_row_policies),
+            Route("bigquery.rowAccessPolicies.insert", "POST", f"{TABLE}/rowAccessPolicies", self._add_row_policy),
         ]
 
     def create_dataset(self, project: str, name: str, declared: Json) -> bool:
@@ -111,7 +116,7 @@ class Tables:
         return resource
 
     def remove(self, name: str) -> None:
-        for kind in (TABLE_KIND, ACCESS_KIND):
+        for kind in (TABLE_KIND, _ACCESS_KIND):
             self._records.delete(kind, name)
 
     def _with_view_columns(self, resource: Json) -> Json:
@@ -170,6 +175,29 @@ class Tables:
             self.remove(self.get(".".join(names)).id)
         return Response(204)
 
+    def _get_grants(self, _request: Request, *names: str) -> Json:
+        return {"etag": "ACAB", "bindings": self._access(names).get("bindings", [])}
+
+    def _set_grants(self, request: Request, *names: str) -> Json:
+        self._change_access(names, {"bindings": request.json().get("policy", {}).get("bindings", [])})
+        return self._get_grants(request, *names)
+
+    def _list_row_policies(self, _request: Request, *names: str) -> Json:
+        return {"rowAccessPolicies": self._access(names).get("rowAccessPolicies", [])}
+
+    def _add_row_policy(self, request: Request, *names: str) -> Json:
+        self._change_access(
+            names, {"rowAccessPolicies": [*self._access(names).get("rowAccessPolicies", []), request.json()]}
+        )
+        return request.json()
+
+    def _access(self, names: tuple[str, ...]) -> Json:
+        return self._records.get(_ACCESS_KIND, self.get(".".join(names)).id) or {}
+
+    def _change_access(self, names: tuple[str, ...], changes: Json) -> None:
+        with self.lock:
+            self._records.put(_ACCESS_KIND, ".".join(names), self._access(names) | changes)
+
 
 def _valid(resource: Json) -> Json:
     fields = checked((resource.get("schema") or {}).get("fields", []))
@@ -204,41 +232,3 @@ def _stamped(resource: Json) -> Json:
 
 def _page(request: Request, key: str, items: list[Json]) -> Json:
     return paged(key, items, request.query.get("pageToken"), request.number("maxResults") or 50, lambda one: one["id"])
-
-
-class Access:
-    """A table's grants and row access policies. They are stored with the table, and not enforced."""
-
-    def __init__(self, records: Records, tables: Tables) -> None:
-        self._records = records
-        self._tables = tables
-
-    def routes(self) -> list[Route]:
-        policies = f"{TABLE}/rowAccessPolicies"
-        return [
-            Route("bigquery.tables.getIamPolicy", "POST", f"{TABLE}:getIamPolicy", self._get_grants),
-            Route("bigquery.tables.setIamPolicy", "POST", f"{TABLE}:setIamPolicy", self._set_grants),
-            Route("bigquery.rowAccessPolicies.list", "GET", policies, self._list_row_policies),
-            Route("bigquery.rowAccessPolicies.insert", "POST", policies, self._add_row_policy),
-        ]
-
-    def _get_grants(self, _request: Request, *names: str) -> Json:
-        return {"etag": "ACAB", "bindings": self._read(names).get("bindings", [])}
-
-    def _set_grants(self, request: Request, *names: str) -> Json:
-        self._write(names, {"bindings": request.json().get("policy", {}).get("bindings", [])})
-        return self._get_grants(request, *names)
-
-    def _list_row_policies(self, _request: Request, *names: str) -> Json:
-        return {"rowAccessPolicies": self._read(names).get("rowAccessPolicies", [])}
-
-    def _add_row_policy(self, request: Request, *names: str) -> Json:
-        self._write(names, {"rowAccessPolicies": [*self._read(names).get("rowAccessPolicies", []), request.json()]})
-        return request.json()
-
-    def _read(self, names: tuple[str, ...]) -> Json:
-        return self._records.get(ACCESS_KIND, self._tables.get(".".join(names)).id) or {}
-
-    def _write(self, names: tuple[str, ...], changes: Json) -> None:
-        with self._tables.lock:
-            self._records.put(ACCESS_KIND, ".".join(names), self._read(names) | changes)

@@ -8,8 +8,8 @@ from etl_local.google.dataproc.launch import Run, output_uri, remove_abandoned_w
 from etl_local.google.dataproc.limits import FINAL, shortfall
 from etl_local.google.storage.objects import Objects
 from etl_local.server.database import Records
-from etl_local.server.disk import Disk
 from etl_local.server.faults import Faults
+from etl_local.server.folder import Disk
 from etl_local.server.json_api import ApiError, Json, timestamp
 
 # Kept apart, so that listing what is alive does not read the history.

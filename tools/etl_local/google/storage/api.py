@@ -35,20 +35,37 @@ _METADATA_BYTES = 8 * 1024
 _CHUNK_MULTIPLE = 256 * 1024
 
 
-class Reads:
-    def __init__(self, objects: Objects) -> None:
+@dataclass
+class _Upload:
+    bucket: str
+    name: str
+    declared: Json
+    guard: Guard
+    draft: Draft
+    result: Json | None = None
+
+
+class Storage:
+    def __init__(self, objects: Objects, faults: Faults, endpoint: str) -> None:
         self._objects = objects
+        self._faults = faults
+        self._endpoint = endpoint
+        self._resumable: dict[str, _Upload] = {}
 
     def routes(self) -> list[Route]:
+        upload, target = f"/upload{_BUCKET}/o", "b/<target_bucket>/o/<target_name>"
         return [
+            Route("storage.buckets.get", "GET", _BUCKET, lambda _, name: self._objects.bucket(name).resource()),
+            Route("storage.buckets.insert", "POST", "/storage/v1/b", self._insert_bucket),
             Route("storage.objects.get", "GET", _OBJECT, self._get),
             Route("storage.objects.get", "GET", f"/download{_OBJECT}", self._get),
             Route("storage.objects.list", "GET", f"{_BUCKET}/o", self._list),
-            Route("storage.buckets.get", "GET", _BUCKET, self._get_bucket),
+            Route("storage.objects.insert", "POST", upload, self._insert),
+            Route("storage.objects.insert", "PUT", upload, self._resume),
+            Route("storage.objects.delete", "DELETE", _OBJECT, self._delete),
+            Route("storage.objects.rewrite", "POST", f"{_OBJECT}/rewriteTo/{target}", self._rewrite),
+            Route("storage.objects.copy", "POST", f"{_OBJECT}/copyTo/{target}", self._copy),
         ]
-
-    def _get_bucket(self, _request: Request, bucket: str) -> Json:
-        return self._objects.bucket(bucket).resource()
 
     def _get(self, request: Request, bucket: str, name: str) -> Json | Response:
         with self._objects.unchanging():
@@ -101,88 +118,6 @@ class Reads:
                 yield version, None
             else:
                 return
-
-
-def _check_preconditions(request: Request, version: Version | None, prefix: str = "if") -> None:
-    actual = {"Generation": version.generation if version else 0, "Metageneration": 1 if version else 0}
-    for kind, value in actual.items():
-        if request.number(f"{prefix}{kind}Match") not in (None, value):
-            raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
-        if f"{prefix}{kind}NotMatch" in request.query:
-            raise ApiError(501, f"The local stage does not know {prefix}{kind}NotMatch.")
-
-
-def _download(request: Request, version: Version, file: BinaryIO) -> Response:
-    properties = version.properties
-    size, encoding = int(properties["size"]), properties.get("contentEncoding")
-    hashes = {"crc32c": properties["crc32c"], "md5": properties.get("md5Hash")}
-    headers = {
-        "Content-Type": properties["contentType"],
-        "X-Goog-Generation": str(version.generation),
-        "X-Goog-Metageneration": "1",
-        "X-Goog-Hash": ",".join(f"{kind}={value}" for kind, value in hashes.items() if value),
-        "X-Goog-Stored-Content-Length": str(size),
-        "X-Goog-Stored-Content-Encoding": encoding or "identity",
-    }
-    accepts_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
-    if encoding == "gzip" and not accepts_gzip and "no-transform" not in properties.get("cacheControl", ""):
-        # Decompressive transcoding, which ignores any range.
-        return Response(200, _gunzipped(file), headers | {"X-GUploader-Response-Body-Transformations": "gunzipped"})
-    if encoding:
-        headers["Content-Encoding"] = encoding
-    span = _span(request.headers.get("Range", ""), size)
-    if span is None:
-        return Response(200, FilePart(file, 0, size), headers)
-    headers["Content-Range"] = f"bytes {span.start}-{span.stop - 1}/{size}"
-    return Response(206, FilePart(file, span.start, len(span)), headers)
-
-
-def _span(header: str, size: int) -> range | None:
-    """The bytes that a Range header asks for, or None for all. A malformed header is ignored, as HTTP requires."""
-    asked = parse_range_header(header)
-    if not asked or asked.units != "bytes" or len(asked.ranges) != 1:
-        return None
-    span = range(size)[slice(*asked.ranges[0])]
-    if not span:
-        raise ApiError(416, "The requested range cannot be satisfied.")
-    return span
-
-
-def _gunzipped(file: BinaryIO) -> Iterator[bytes]:
-    try:
-        with file, gzip.open(file) as plain:
-            yield from iter(lambda: plain.read(CHUNK_BYTES), b"")
-    except (EOFError, zlib.error) as error:
-        raise ConnectionAbortedError("the object is not valid gzip") from error
-
-
-@dataclass
-class _Upload:
-    bucket: str
-    name: str
-    declared: Json
-    guard: Guard
-    draft: Draft
-    result: Json | None = None
-
-
-class Writes:
-    def __init__(self, objects: Objects, faults: Faults, endpoint: str) -> None:
-        self._objects = objects
-        self._faults = faults
-        self._endpoint = endpoint
-        self._resumable: dict[str, _Upload] = {}
-
-    def routes(self) -> list[Route]:
-        upload, target = f"/upload{_BUCKET}/o", "b/<target_bucket>/o/<target_name>"
-        return [
-            Route("storage.objects.insert", "POST", upload, self._insert),
-            Route("storage.objects.insert", "PUT", upload, self._resume),
-            Route("storage.objects.delete", "DELETE", _OBJECT, self._delete),
-            Route("storage.objects.rewrite", "POST", f"{_OBJECT}/rewriteTo/{target}", self._rewrite),
-            Route("storage.objects.copy", "POST", f"{_OBJECT}/copyTo/{target}", self._copy),
-            Route("storage.buckets.insert", "POST", "/storage/v1/b", self._insert_bucket),
-        ]
 
     def _insert_bucket(self, request: Request) -> Json:
         bucket = request.json()
@@ -269,6 +204,59 @@ class Writes:
                 raise ApiError(429, f"The object {live.bucket}/{live.name} exceeded the rate limit for mutations.")
 
         return guard
+
+
+def _check_preconditions(request: Request, version: Version | None, prefix: str = "if") -> None:
+    actual = {"Generation": version.generation if version else 0, "Metageneration": 1 if version else 0}
+    for kind, value in actual.items():
+        if request.number(f"{prefix}{kind}Match") not in (None, value):
+            raise ApiError(412, "At least one of the pre-conditions you specified did not hold.")
+        if f"{prefix}{kind}NotMatch" in request.query:
+            raise ApiError(501, f"The local stage does not know {prefix}{kind}NotMatch.")
+
+
+def _download(request: Request, version: Version, file: BinaryIO) -> Response:
+    properties = version.properties
+    size, encoding = int(properties["size"]), properties.get("contentEncoding")
+    hashes = {"crc32c": properties["crc32c"], "md5": properties.get("md5Hash")}
+    headers = {
+        "Content-Type": properties["contentType"],
+        "X-Goog-Generation": str(version.generation),
+        "X-Goog-Metageneration": "1",
+        "X-Goog-Hash": ",".join(f"{kind}={value}" for kind, value in hashes.items() if value),
+        "X-Goog-Stored-Content-Length": str(size),
+        "X-Goog-Stored-Content-Encoding": encoding or "identity",
+    }
+    accepts_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
+    if encoding == "gzip" and not accepts_gzip and "no-transform" not in properties.get("cacheControl", ""):
+        # Decompressive transcoding, which ignores any range.
+        return Response(200, _gunzipped(file), headers | {"X-GUploader-Response-Body-Transformations": "gunzipped"})
+    if encoding:
+        headers["Content-Encoding"] = encoding
+    span = _span(request.headers.get("Range", ""), size)
+    if span is None:
+        return Response(200, FilePart(file, 0, size), headers)
+    headers["Content-Range"] = f"bytes {span.start}-{span.stop - 1}/{size}"
+    return Response(206, FilePart(file, span.start, len(span)), headers)
+
+
+def _span(header: str, size: int) -> range | None:
+    """The bytes that a Range header asks for, or None for all. A malformed header is ignored, as HTTP requires."""
+    asked = parse_range_header(header)
+    if not asked or asked.units != "bytes" or len(asked.ranges) != 1:
+        return None
+    span = range(size)[slice(*asked.ranges[0])]
+    if not span:
+        raise ApiError(416, "The requested range cannot be satisfied.")
+    return span
+
+
+def _gunzipped(file: BinaryIO) -> Iterator[bytes]:
+    try:
+        with file, gzip.open(file) as plain:
+            yield from iter(lambda: plain.read(CHUNK_BYTES), b"")
+    except (EOFError, zlib.error) as error:
+        raise ConnectionAbortedError("the object is not valid gzip") from error
 
 
 def _properties(declared: Json) -> Json:

@@ -15,7 +15,7 @@ from typing import Self
 
 from etl_local.google.storage.mirror import fingerprint
 from etl_local.google.storage.objects import Objects, Version
-from etl_local.server.disk import is_no_room
+from etl_local.server.folder import is_no_room
 from etl_local.server.json_api import ApiError
 
 _log = logging.getLogger(__name__)
