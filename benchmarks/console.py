@@ -15,8 +15,8 @@ from etl_cli.console.server import console_app
 from etl_cli.console.stages import StageAccess, Watch
 from etl_core.model.history import Entry
 from etl_core.model.loads import Counts, Load, SourceFile
+from etl_core.state.activity import EndedIndex
 from etl_core.state.documents import encode
-from etl_core.state.ended_index import EndedIndex
 from etl_core.state.sweep_record import SWEEP_RECORD, Indexing, SweepRecord
 from etl_local.google.cloud import LocalCloud
 from tests.cli.console.shop import FEEDS, target_of

@@ -95,9 +95,9 @@ class JobRun:
             yield self._admitted(claimed, read_for=items[0].table_version)
 
     def commit(self, unread: Sequence[Unread], results: Mapping[str, Staged | Failed]) -> list[Manifest]:
-        """Returns the winning manifests. Where a rival's won, this run goes on to publish that one."""
+        """Returns the winning manifests of the loads that have not ended. This run publishes a rival's too."""
 
-        def commit_one(item: Unread) -> Manifest:
+        def commit_one(item: Unread) -> Manifest | None:
             result, now = results[item.load.id], self.ledger.clock.now()
             # Manifests with one run id are published together.
             run_id = f"{self.run_id}-{item.turn}" if item.turn else self.run_id
@@ -106,7 +106,7 @@ class JobRun:
             manifest = Manifest(item.load, run_id, now, result, supersedes=item.supersedes)
             return self.ledger.commit(replace(manifest, table_version=item.table_version))
 
-        return self.ledger.state.each(commit_one, unread)
+        return list(filter(None, self.ledger.state.each(commit_one, unread)))
 
     def publish(self, manifests: Sequence[Manifest]) -> None:
         """Makes the rows and the rejects visible, and ends the loads."""
@@ -155,7 +155,7 @@ class JobRun:
         supersedes = tuple(entry.load for entry in map(history.holder_of, progress.last.supersedes) if entry)
         # At a first attempt on the express lane, only a repeat of the call can have committed. `commit` finds that out.
         is_new = progress.last.runner == "express" and len(progress.entries) == 1
-        return (None if is_new else self.ledger.manifest(load)) or Unread(load, supersedes)
+        return (None if is_new else self.ledger.committed(load)) or Unread(load, supersedes)
 
     def _conclude(self, manifest: Manifest, not_added: Refused | NotStaged | None) -> None:
         assert manifest.staged

@@ -60,7 +60,7 @@ def test_the_file_is_held_against_the_current_table_which_stays_as_it_is(inspect
         {"name": "a_b", "type": "integer[]", "key": '"a b"', "renamed": True, "new": True},
     ]
     assert report["rejects"][0].startswith("At line 2, byte 24")
-    assert len(list(state.names(""))) == 1
+    assert len(list(state.names("schema/"))) == 1
 
 
 def test_a_file_that_would_fail_says_why(inspect):

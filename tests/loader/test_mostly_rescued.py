@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from etl_core.model.notes import warnings_among
+from etl_core.model.loads import warnings_among
 from tests.loader.table import TINY, Table, lines
 
 

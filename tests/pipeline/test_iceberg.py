@@ -12,7 +12,7 @@ from etl_core.config.settings import Settings
 from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError
 from etl_core.gcp.iceberg import catalog_url
-from etl_core.state.held_formats import highest_format
+from etl_core.state.documents import highest_format
 from etl_loader.destinations.iceberg import destination
 from etl_loader.destinations.iceberg.catalog import RestCatalog, stored_size
 from etl_loader.destinations.iceberg.schemas import walk
@@ -84,7 +84,7 @@ def test_a_stage_with_an_iceberg_table_cannot_be_rolled_back_to_a_release_withou
     stage.drain()
 
     assert stage.query("SELECT id FROM etl_output") == [(1,)]
-    assert highest_format(stage.ledger.state) == 2
+    assert highest_format(stage.ledger.state) == 3
 
 
 def test_a_schema_too_large_for_biglake_fails_its_file_and_the_largest_can_go_on_growing(cloud):

@@ -8,7 +8,7 @@ import pytest
 
 from etl_cli.commands.inspect import inspect_file
 from etl_core.config.feed import Feed
-from etl_core.model.notes import warnings_among
+from etl_core.model.loads import warnings_among
 from tests.repair.stage import orders
 from tests.stages import COMMAND, json_lines, lakedrop
 

@@ -8,7 +8,7 @@ from etl_core.errors import UnavailableError
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.unloads import superseded_generations
 from etl_core.state.activity import Activity
-from etl_core.state.generations import stored_generations
+from etl_core.state.bucket import stored_generations
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.parquet import ParquetDestination
 from tests.repair.stage import orders

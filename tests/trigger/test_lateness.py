@@ -9,7 +9,7 @@ import pytest
 from etl_core.config.feed import Feed, FeedFile
 from etl_core.errors import OutOfTimeError
 from etl_core.model.history import Entry
-from etl_core.state.ended_index import ENDED, EndedIndex
+from etl_core.state.activity import ENDED, EndedIndex
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
 from etl_trigger.scheduler.loop import Scheduler

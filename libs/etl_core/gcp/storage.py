@@ -19,7 +19,7 @@ from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import unavailable_on_error
 from etl_core.model.loads import SourceFile
 from etl_core.state.bucket import ABSENT, Bucket, NameRange, Page, R, Stored, T
-from etl_core.state.held_formats import format_mark
+from etl_core.state.documents import format_mark
 
 # A short document is repeated in its object's metadata, so one listing reads a thousand of them.
 # Google allows 8 KiB of metadata.

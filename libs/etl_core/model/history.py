@@ -105,7 +105,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class History:
-    """The entries of all loads of one name, in the order that they were written; or those that one decision needs."""
+    """The entries of one name's loads, in the order of writing. It may hold only those that one decision needs."""
 
     entries: tuple[Entry, ...] = ()
     # Loads whose rows were replaced by a load that is left out of `entries`, and that load's id.
@@ -125,7 +125,7 @@ class History:
 
     @cached_property
     def unfinished(self) -> Progress | None:
-        """Loads of one name run one at a time, so a journal has at most one that has not ended."""
+        """The load that has started and not ended. Loads of one name run one at a time, so there is at most one."""
         return next((progress for progress in self.loads.values() if not progress.ended), None)
 
     def next_epoch(self, generation: int) -> int:
@@ -152,7 +152,7 @@ class History:
         return entry if entry.adds_rows else None
 
     def with_waiting(self, loads: Iterable[Load]) -> "History":
-        """As if queued loads that have no entry yet had one."""
+        """This history, with a `queued` entry for each of these loads that has no entry yet."""
         waiting = (Entry(load, "queued", load.file.landed_at) for load in loads if load.id not in self.loads)
         return History((*self.entries, *waiting))
 
@@ -172,7 +172,7 @@ class History:
         return next((e for e in self.live(load.table_id) if e.load.file.generation == load.file.generation), None)
 
     def other_feed_with(self, load: Load) -> str | None:
-        """A feed besides the load's own that has rows of its generation."""
+        """The name of another feed that has rows of the load's generation, if any."""
         live = (entry.load for table_id in self.table_ids for entry in self.live(table_id))
         return next((o.feed for o in live if o.feed != load.feed and o.file.generation == load.file.generation), None)
 
@@ -223,9 +223,9 @@ Adjacent = Callable[[SourceFile, SourceFile], bool]
 
 
 def next_step(history: History, load: Load, now: datetime, *, replacing: bool, keyed: Adjacent | None = None) -> Entry:
-    """What a load does with its turn: start running, or end at once because it would add no rows.
+    """The load's next entry: `running`, or a last entry if it would add no rows.
 
-    `keyed` is given for a feed with a key.
+    For a feed with a key, `keyed` tells whether two generations directly follow each other.
     """
     running = Entry(load, "running", now)
     if progress := history.loads.get(load.id):
@@ -257,7 +257,7 @@ def next_step(history: History, load: Load, now: datetime, *, replacing: bool, k
 
 
 def _newer_rows(history: History, load: Load) -> str | None:
-    """A later upload of the same bytes stands for nothing once a rebuild has left their rows out."""
+    """The id of a newer load that supersedes this one. A duplicate counts only while its original has rows."""
     newest, live = history.newest(load.table_id), history.live(load.table_id)
     is_repeat = newest and newest.duplicate_of and newest.load.file.has_bytes_of(load.file)
     is_left_out = is_repeat and not any(entry.load.file.has_bytes_of(load.file) for entry in live)
@@ -265,9 +265,9 @@ def _newer_rows(history: History, load: Load) -> str | None:
 
 
 def _twin(history: History, load: Load, keyed: Adjacent | None) -> Entry | None:
-    """The load whose rows stand for this one's.
+    """The load that has already put this file's bytes in the table, if any.
 
-    With a key, earlier bytes that come back undo what lay between, so only the generation just before can be repeated.
+    In a keyed feed only the generation just before counts: older bytes that come back undo the changes between.
     """
     live, file = history.live(load.table_id), load.file
     if keyed is None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,6 +14,14 @@ from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, feed_names
 INPUT = "input/"
 STAGING = objects.STAGED.prefix()
 REBUILDS = objects.REBUILD_FILE.prefix()
+# How a note on a load starts if it needs a person's attention.
+WARNING = "Warning: "
+# How it starts when a column is null in most of a file's rows, because their values did not fit it.
+MOSTLY_RESCUED = f"{WARNING}most values of "
+
+
+def warnings_among(notes: Iterable[str]) -> list[str]:
+    return [note for note in notes if note.startswith(WARNING)]
 
 
 def is_input(name: str) -> bool:

@@ -1,23 +1,38 @@
-"""What a stage has loaded, from the index of ended loads and the queue. Each refresh reads only what is new."""
+"""What a stage has loaded, without reading every journal.
 
-from collections.abc import Iterator
-from datetime import datetime
+A load's last entry is copied to the index of ended loads before its ticket leaves the queue, so every ended load is in
+one of the two. A crash or a rival can copy it twice, so readers go by load id. The index decides nothing.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
 
+from etl_core import objects
 from etl_core.model.history import Entry
-from etl_core.state.ended_index import EndedIndex, last_entries
+from etl_core.model.loads import digest
+from etl_core.state.bucket import Bucket, Stored
+from etl_core.state.documents import decode, encode, skipping_unreadable
 from etl_core.state.journal import JOURNALS
 from etl_core.state.ledger import Ledger
 from etl_core.state.queue import Ticket
-from etl_core.state.sweep_record import last_sweep
-from etl_core.state.unreadable import skipping_unreadable
+from etl_core.state.sweep_record import Indexing, last_sweep
 
 # Loads run from the head of the queue. One that ends further down is seen once the trigger has removed its ticket.
 _TICKETS_LOOKED_UP = 500
+ENDED = objects.ENDED_PAGE.prefix()
+# So many usually fit in an object's metadata, where a listing reads them with no download.
+_LOADS_IN_A_PAGE = 10
+# A page is named before it is written. A request lasts under five minutes, and the rest allows for a wrong clock.
+_LONGEST_WRITE = timedelta(minutes=10)
+# After a deploy, the requests of the release before it can go on ending loads for five minutes.
+_ROLLOUT = timedelta(minutes=10)
+_ENTRIES_AT_ONCE = 1000
 
 
 class Activity:
-    """With `since`, it has every load that ended after that time, and may have earlier ones."""
+    """The ended and the waiting loads. With `since`, loads that ended before that time may be missing."""
 
     def __init__(self, ledger: Ledger, since: datetime | None = None) -> None:
         self._ledger = ledger
@@ -38,7 +53,7 @@ class Activity:
         self._ledger, self._index.state = ledger, ledger.state
 
     def refresh(self) -> list[Entry]:
-        """Returns the last entries that it did not have yet."""
+        """Reads what is new, and returns the last entries of the loads that it did not know to have ended."""
         started = self._ledger.clock.now()
         # The queue comes first, so that a load which leaves it meanwhile is found in the index.
         tickets = [ticket for ticket in self._ledger.queue if not ticket.load.is_scratch]
@@ -82,3 +97,70 @@ class Activity:
         latest = list(filter(None, self._ledger.state.each(look_up, islice(unknown, _TICKETS_LOOKED_UP))))
         self.unfinished = {entry.load.id: entry for entry in latest if not entry.is_last}
         yield from (entry for entry in latest if entry.is_last)
+
+
+@dataclass(frozen=True)
+class EndedPage:
+    entries: tuple[Entry, ...]
+
+
+class EndedIndex:
+    """The last entry of each ended load, in pages that are named by the time of writing."""
+
+    def __init__(self, state: Bucket) -> None:
+        self.state = state
+        self._pages_read: set[str] = set()
+
+    def add(self, entries: Sequence[Entry], now: datetime) -> None:
+        def write(start: int) -> None:
+            page = EndedPage(tuple(entries[start : start + _LOADS_IN_A_PAGE]))
+            name = objects.ENDED_PAGE.name(_stamp(now), digest(*(entry.load.id for entry in page.entries)))
+            self.state.write(name, encode(page))
+
+        self.state.each(write, range(0, len(entries), _LOADS_IN_A_PAGE))
+
+    def unread(self, since: datetime | None = None) -> Iterator[Entry]:
+        """The entries added after `since`, or shortly before, that this instance has not returned yet."""
+        for stored in self.state.documents(ENDED, start=_name_at(since - _LONGEST_WRITE) if since else ""):
+            if stored.name not in self._pages_read:
+                with skipping_unreadable():
+                    yield from decode(EndedPage, stored.text, stored.name).entries
+                    self._pages_read.add(stored.name)
+
+    def pages(self, cursor: str, now: datetime) -> Iterator[tuple[str, tuple[Entry, ...]]]:
+        """Yields the entries of each page from `cursor` on, with a cursor from which a later call can safely resume."""
+        settled = _name_at(now - _LONGEST_WRITE)
+        for stored in self.state.documents(ENDED, start=cursor):
+            with skipping_unreadable():
+                yield min(stored.name, settled), decode(EndedPage, stored.text, stored.name).entries
+        yield settled, ()
+
+
+def last_entries(journal_documents: Iterable[Stored]) -> Iterator[Entry]:
+    for stored in journal_documents:
+        with skipping_unreadable():
+            if not stored.name.endswith("/") and (entry := decode(Entry, stored.text, stored.name)).is_last:
+                yield entry
+
+
+def _name_at(moment: datetime) -> str:
+    return ENDED + _stamp(moment)
+
+
+def _stamp(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y%m%dT%H%M%S%f}"
+
+
+def index_earlier_loads(ledger: Ledger, progress: Indexing | None) -> Iterator[Indexing]:
+    """Builds the index for a stage that has journals but no index. Yields each position that a sweep can resume at."""
+    state, now = ledger.state, ledger.clock.now()
+    if progress is None:
+        has_journals = any(state.documents(JOURNALS, limit=1))
+        yield Indexing(now + _ROLLOUT, cursor="" if has_journals else None)
+        return
+    while progress.cursor is not None and progress.not_before <= now:
+        documents = list(state.documents(JOURNALS, start=progress.cursor, limit=_ENTRIES_AT_ONCE))
+        following = documents.pop().name if len(documents) == _ENTRIES_AT_ONCE else None
+        EndedIndex(state).add(list(last_entries(documents)), ledger.clock.now())
+        progress = replace(progress, cursor=following)
+        yield progress

@@ -1,6 +1,6 @@
-"""What the pipeline needs from a bucket."""
+"""What the pipeline needs from a bucket, and look-ups of a raw object's generations."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol, TypeVar
@@ -11,10 +11,14 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 ABSENT = 0
+# Of up to 1,000 generations each. A name with more is not worth the time: loading its bytes again does no harm.
+_MOST_PAGES = 3
 
 
 @dataclass(frozen=True)
 class Stored:
+    """One generation of an object, with its text."""
+
     name: str
     generation: int
     written_at: datetime
@@ -70,7 +74,52 @@ class Bucket(Protocol):
         """Live objects, in name order."""
 
     def versions(self, names: NameRange) -> Page:
-        """One call's worth of objects, in name order, overwritten and deleted ones too."""
+        """One page of a listing that includes overwritten and deleted generations, in name order."""
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-        """`map` for work that waits on this bucket, as many at once as its connections allow."""
+        """Calls `work` on each item, in as many threads as the bucket has connections, and returns the results."""
+
+
+def are_adjacent(raw: Bucket | None, earlier: SourceFile, later: SourceFile) -> bool:
+    """Whether `later` directly follows `earlier`, with no generation of the name between them. False if in doubt."""
+    if raw is None:
+        return False
+    token = None
+    for _ in range(_MOST_PAGES):
+        # The range ends at the name and a space, before which only control characters sort.
+        page = raw.versions(NameRange(later.name, f"{later.name} ", token))
+        others = (file for file in page.files if file.name == later.name)
+        if any(file.is_newer_than(earlier) and later.is_newer_than(file) for file in others):
+            return False
+        if (token := page.next_token) is None:
+            return True
+    return False
+
+
+def stored_generations(raw: Bucket, names: Collection[str]) -> dict[str, list[SourceFile]]:
+    """For each name, every generation that the bucket still has. Names that are near each other share a call."""
+    found: dict[str, list[SourceFile]] = {name: [] for name in names}
+    left = sorted(found, reverse=True)
+    while left:
+        page = raw.versions(NameRange(left[-1], f"{left[0]} "))
+        # The last name of a full page may have more generations on the next.
+        cut = page.files[-1].name if page.next_token and page.files else left[-1]
+        is_whole = page.next_token is None
+        files = [file for file in page.files if is_whole or file.name < cut]
+        while left and (is_whole or left[-1] < cut):
+            left.pop()
+        if left and left[-1] == cut:
+            files += all_versions(raw, NameRange(left.pop(), f"{cut} "))
+        for file in files:
+            if file.name in found:
+                found[file.name].append(file)
+    return found
+
+
+def all_versions(raw: Bucket, names: NameRange) -> Iterator[SourceFile]:
+    while True:
+        page = raw.versions(names)
+        yield from page.files
+        if page.next_token is None:
+            return
+        names = NameRange(names.start, names.end, page.next_token)

@@ -7,10 +7,9 @@ from etl_core import objects
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.model.loads import Manifest
 from etl_core.state.bucket import Bucket
-from etl_core.state.documents import decode
+from etl_core.state.documents import decode, skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.partitions import keep_partitions
-from etl_core.state.unreadable import skipping_unreadable
 
 _MOST_AT_ONCE = 2000
 

@@ -1,21 +1,33 @@
-"""Dataclasses as versioned JSON documents: the form of everything kept in the state bucket."""
+"""Dataclasses as versioned JSON documents: the form of everything kept in the state bucket.
+
+A document that cannot be read holds up only its own work: a loop skips it, and the sweep or the command reports it.
+"""
 
 import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import fields
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from etl_core import objects
 from etl_core.errors import FormatError
-from etl_core.formats import NEWEST_FORMAT
+from etl_core.state.bucket import Bucket
 from etl_core.state.old_formats import CONVERSIONS
 
 if TYPE_CHECKING:
     from pydantic_core import SchemaValidator
 
+# The format that this release writes. It reads every lower one too: see old_formats.py.
+NEWEST_FORMAT = 3
 FORMAT = 1
 
+_HEAD = re.compile(r'\{"format":(\d{1,9})\b')
 T = TypeVar("T")
+_found: ContextVar[set[str] | None] = ContextVar("unreadable", default=None)
 
 
 def encode(value: Any) -> str:
@@ -80,3 +92,55 @@ def _validator(kind: Any, is_old: bool) -> "SchemaValidator":
         return node
 
     return SchemaValidator(adapted(TypeAdapter(kind).core_schema))
+
+
+def format_mark(name: str, text: str) -> str | None:
+    """The name of the mark that must exist before this document is written, if any.
+
+    What is in the queue gets none, since operators may write nowhere else. `highest_format` reads the queue instead.
+    """
+    found = _format_of(text)
+    return objects.FORMAT_MARK.name(found) if found > 1 and not name.startswith(objects.TICKET.prefix()) else None
+
+
+def highest_format(state: Bucket) -> int:
+    """The highest format that the stage holds. A release that reads less must not be deployed to it."""
+    # The queue comes first, so that a ticket which leaves it meanwhile has left a mark.
+    queued = {_format_of(stored.text) for stored in state.documents(objects.TICKET.prefix())}
+    marks = (name.rpartition("/")[2] for name in state.names(objects.FORMAT_MARK.prefix()))
+    return max([1, *queued, *(int(mark) for mark in marks if mark.isdecimal())])
+
+
+def _format_of(text: str) -> int:
+    head = _HEAD.match(text)
+    return int(head[1]) if head else 1
+
+
+@contextmanager
+def collecting_unreadable() -> Iterator[set[str]]:
+    """Yields a set that gains a message for each object skipped inside the block, in `Bucket.each` too."""
+    found: set[str] = set()
+    token = _found.set(found)
+    try:
+        yield found
+    finally:
+        _found.reset(token)
+
+
+@contextmanager
+def skipping_unreadable() -> Iterator[None]:
+    """Like `suppress(FormatError)`, but it reports the error to `collecting_unreadable`."""
+    try:
+        yield
+    except FormatError as error:
+        _report(str(error))
+
+
+def report_stray(name: str) -> None:
+    """Reports an object that Lakedrop did not write, such as the marker that a console leaves for a folder."""
+    _report(f"{name} does not belong in the state bucket, and is ignored. Delete that one object.")
+
+
+def _report(message: str) -> None:
+    if (found := _found.get()) is not None:
+        found.add(message)

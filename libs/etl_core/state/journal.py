@@ -1,22 +1,20 @@
 """One name's journal, read at a cost that does not grow with its length.
 
 A short journal is read whole. A long one is read from its newest checkpoint on, and the ended loads before that are
-looked up in an index, by generation and by checksum. Checkpoints and index only repeat what the journal says, and are
-kept outside it, so a release that knows nothing of them can still read and extend the journal.
+looked up in an index, by generation and by checksum. Checkpoints and index only repeat what the journal says.
 """
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from etl_core import objects
 from etl_core.model.history import Entry, History, Progress
 from etl_core.model.loads import Load, SourceFile, digest
 from etl_core.state.bucket import Bucket, Stored
-from etl_core.state.documents import decode, encode
-from etl_core.state.unreadable import report_stray
+from etl_core.state.documents import decode, encode, report_stray
 
-JOURNALS = "ledger/"
-_INDEX = "ledger-index/"
+JOURNALS = objects.ENTRY.prefix()
 _CHECKPOINT_EVERY = 32
 # A journal that grew long without checkpoints is indexed over several loads.
 _MOST_INDEXED_AT_ONCE = 256
@@ -27,7 +25,7 @@ _LAST_POSITION = 999_999_999
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Stands for the entries before `position`, whose ended loads are all in the index."""
+    """A summary of the entries before `position`. Their ended loads are all in the index."""
 
     position: int = 0
     # Those of the unfinished load, and for each table the newest generation and a few loads with rows.
@@ -44,11 +42,11 @@ class Replaced:
 
 
 def journal_folder(name: str, root: str = "") -> str:
-    return f"{root}{JOURNALS}{digest(name)}/"
+    return root + objects.ENTRY.prefix(digest(name))
 
 
 def entry_name(name: str, position: int, root: str = "") -> str:
-    return f"{journal_folder(name, root)}{position:09d}.json"
+    return root + objects.ENTRY.name(digest(name), f"{position:09d}")
 
 
 def decode_entries(documents: Iterable[Stored]) -> tuple[Entry, ...]:
@@ -62,16 +60,16 @@ def decode_entries(documents: Iterable[Stored]) -> tuple[Entry, ...]:
 
 
 class Journal:
-    """As it was when this object was made."""
+    """A snapshot of one name's journal, read when the object is made."""
 
     def __init__(self, state: Bucket, name: str, root: str = "") -> None:
         self._state = state
         self._folder = journal_folder(name, root)
-        self._index = f"{root}{_INDEX}{digest(name)}/"
+        self._root, self._file = root, digest(name)
         self._checkpoint = Checkpoint()
         documents = list(state.documents(self._folder, limit=_CHECKPOINT_EVERY))
         if len(documents) == _CHECKPOINT_EVERY:
-            for newest in state.documents(f"{self._index}checkpoints/", limit=1):
+            for newest in state.documents(root + objects.CHECKPOINT.prefix(self._file), limit=1):
                 self._checkpoint = decode(Checkpoint, newest.text, newest.name)
             documents = list(state.documents(self._folder, start=entry_name(name, self._checkpoint.position, root)))
         self._tail = decode_entries(documents)
@@ -84,11 +82,11 @@ class Journal:
         return bool(self.recent.next_epoch(file.generation) or self._with_generation(file).next_epoch(file.generation))
 
     def progress(self, load: Load) -> Progress | None:
-        """Of a load that ended before the checkpoint, only the last entry."""
+        """The load's entries, or None if it has none. If it ended before the checkpoint, only its last entry."""
         return self.recent.loads.get(load.id) or self._with_generation(load.file).loads.get(load.id)
 
     def history_for(self, load: Load, *, replacing: bool) -> History:
-        """Enough for `next_step` to decide as it would from the whole journal. It has the loads that this replaces."""
+        """The entries that `next_step` needs for this load, with those of the loads that it replaces."""
         history = self._with_generation(load.file)
         live_count = self._live_counts(self._tail)[load.table_id]
         if progress := history.loads.get(load.id):
@@ -104,16 +102,16 @@ class Journal:
         return History(decode_entries(self._state.documents(self._folder))[: self.length])
 
     def checkpoint_if_due(self) -> None:
-        """Every object follows from the journal alone, so rivals write the same, and a crash leaves nothing wrong."""
+        """Indexes a long tail and writes a checkpoint. Rivals write the same objects, so it is safe to repeat."""
         if len(self._tail) < _CHECKPOINT_EVERY:
             return
         covered, start = self._tail[:_MOST_INDEXED_AT_ONCE], self._checkpoint.position
-        objects = [item for position, entry in enumerate(covered, start) for item in _index_objects(position, entry)]
-        self._state.each(lambda item: self._state.write(self._index + item[0], encode(item[1])), objects)
+        index = [item for at, entry in enumerate(covered, start) for item in _index_objects(self._file, at, entry)]
+        self._state.each(lambda item: self._state.write(self._root + item[0], encode(item[1])), index)
         kept = _worth_keeping(History(self._checkpoint.entries + covered))
         checkpoint = Checkpoint(start + len(covered), kept, dict(self._live_counts(covered)))
         # Numbered downwards, so that a listing starts with the newest.
-        name = f"{self._index}checkpoints/{_LAST_POSITION - checkpoint.position:09d}.json"
+        name = self._root + objects.CHECKPOINT.name(self._file, f"{_LAST_POSITION - checkpoint.position:09d}")
         self._state.write(name, encode(checkpoint))
 
     def _with_generation(self, file: SourceFile) -> History:
@@ -125,15 +123,14 @@ class Journal:
         found = {
             stored.name.rpartition("/")[2]: stored
             for key in keys
-            for stored in self._state.documents(f"{self._index}{key}/")
+            for stored in self._state.documents(self._root + objects.INDEXED_ENTRY.prefix(self._file, key))
         }
         # The index may be ahead of this checkpoint. What it has beyond that is in the tail, or is newer than it.
         end = f"{self._checkpoint.position:09d}.json"
         indexed = decode_entries(stored for position, stored in sorted(found.items()) if position < end)
         earlier = [entry for entry in indexed if entry.load.id not in self.recent.loads]
-        markers = {
-            e.load.id: self._state.read(f"{self._index}replaced/{e.load.id}.json") for e in earlier if e.adds_rows
-        }
+        names = {e.load.id: objects.REPLACED.name(self._file, e.load.id) for e in earlier if e.adds_rows}
+        markers = {old: self._state.read(self._root + name) for old, name in names.items()}
         replaced = {old: decode(Replaced, stored.text, stored.name).by for old, stored in markers.items() if stored}
         return History((*earlier, *self.recent.entries), replaced)
 
@@ -153,12 +150,13 @@ def _checksum_keys(file: SourceFile) -> list[str]:
     return [f"checksums/{digest(file.size, checksum)}" for checksum in (file.md5, file.crc32c) if checksum]
 
 
-def _index_objects(position: int, entry: Entry) -> Iterator[tuple[str, Entry | Replaced]]:
+def _index_objects(file: str, position: int, entry: Entry) -> Iterator[tuple[str, Entry | Replaced]]:
     if entry.is_last:
-        yield f"{_generation_key(entry.load.file)}/{position:09d}.json", entry
-        yield from ((f"replaced/{old}.json", Replaced(entry.load.id)) for old in entry.supersedes)
+        yield objects.INDEXED_ENTRY.name(file, _generation_key(entry.load.file), f"{position:09d}"), entry
+        yield from ((objects.REPLACED.name(file, old), Replaced(entry.load.id)) for old in entry.supersedes)
     if entry.adds_rows:
-        yield from ((f"{key}/{position:09d}.json", entry) for key in _checksum_keys(entry.load.file))
+        for key in _checksum_keys(entry.load.file):
+            yield objects.INDEXED_ENTRY.name(file, key, f"{position:09d}"), entry
 
 
 def _worth_keeping(history: History) -> tuple[Entry, ...]:

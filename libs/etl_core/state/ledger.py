@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 
+from etl_core import objects
 from etl_core.clock import Clock
 from etl_core.config.feed import Feed
 from etl_core.config.lineage import RECEIVERS
@@ -18,15 +19,13 @@ from etl_core.model.history import Cause, Entry, History, Progress, next_step, r
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import Bucket
-from etl_core.state.documents import decode, encode
+from etl_core.state.documents import decode, encode, skipping_unreadable
 from etl_core.state.journal import JOURNALS, Journal, decode_entries, entry_name, journal_folder
 from etl_core.state.outbox import Announcement
 from etl_core.state.plans import Plan
 from etl_core.state.queue import Queue, Ticket
 from etl_core.state.tasks import Tasks
-from etl_core.state.unreadable import skipping_unreadable
 
-_MANIFESTS = "manifests/"
 _LONGEST_REASON = 2000
 
 
@@ -66,7 +65,7 @@ class Ledger:
         return [ticket.load.file for ticket in self.enqueue(generations, feed)[0]]
 
     def enqueue(self, generations: Sequence[SourceFile], feed: Feed) -> tuple[list[Ticket], Journal | None]:
-        """As `record`, but with the tickets and the journal that was read, which saves a claim from reading it."""
+        """Like `record`, but returns the new tickets, and the journal so that a claim need not read it again."""
         try:
             journal = self.journal(generations[0].name)
             unknown = [file for file in generations if not journal.knows(file)]
@@ -80,14 +79,14 @@ class Ledger:
         return Journal(self.state, name, self.root)
 
     def history(self, name: str) -> History:
-        """All of it, for reports. A load reads its `journal`, whose cost does not grow."""
+        """The name's whole history, for reports. Loading uses `journal`, whose cost does not grow."""
         return History(decode_entries(self.state.documents(journal_folder(name, self.root))))
 
     def history_by_digest(self, name_digest: str) -> History:
-        return History(decode_entries(self.state.documents(f"{self.root}{JOURNALS}{name_digest}/")))
+        return History(decode_entries(self.state.documents(self.root + objects.ENTRY.prefix(name_digest))))
 
     def histories(self, *, strict: bool = False) -> Iterator[History]:
-        """Unless `strict`, an unreadable journal is left out."""
+        """The history of every name. An unreadable journal is left out, or with `strict` raises FormatError."""
         documents = self.state.documents(self.root + JOURNALS)
         for _, journal in groupby(documents, lambda stored: stored.name.removeprefix(self.root).split("/")[1]):
             with nullcontext() if strict else skipping_unreadable():
@@ -124,16 +123,28 @@ class Ledger:
             self.append(entry, journal.length)
 
     def manifest(self, load: Load) -> Manifest | None:
-        stored = self.state.read(f"{_MANIFESTS}{load.id}.json")
+        """The stored manifest. Only `committed` gives one whose rows may be published."""
+        stored = self.state.read(objects.MANIFEST.name(load.id))
         return decode(Manifest, stored.text, stored.name) if stored else None
 
-    def commit(self, manifest: Manifest) -> Manifest:
-        """Returns the load's one manifest, which is another's if that came first."""
-        if self.state.write(f"{_MANIFESTS}{manifest.load.id}.json", encode(manifest)):
-            return manifest
-        winner = self.manifest(manifest.load)
-        assert winner, "manifests are never deleted"
-        return winner
+    def committed(self, load: Load) -> Manifest | None:
+        """The manifest of a load that is committed and has not ended."""
+        return self._if_unfinished(self.manifest(load))
+
+    def commit(self, manifest: Manifest) -> Manifest | None:
+        """Creates the load's manifest. Returns the winner, which may be a rival's, or None if the load has ended."""
+        if self.state.write(objects.MANIFEST.name(manifest.load.id), encode(manifest.without_columns())):
+            return self._if_unfinished(manifest)
+        return self.committed(manifest.load)
+
+    def _if_unfinished(self, manifest: Manifest | None) -> Manifest | None:
+        """Guards against a stalled run, which can create a second manifest once the sweep has deleted the first.
+
+        The first is deleted only after its load has ended. So a manifest is the first if the journal, read after it,
+        shows the load as unfinished.
+        """
+        progress = self.of(manifest.load).progress(manifest.load) if manifest else None
+        return manifest if progress and not progress.ended else None
 
     def finish(self, manifest: Manifest, lineage: str, known: Journal | None = None) -> Entry:
         """Ends a load as its manifest says, and gives its last entry. Its rows must be published and its staging gone.
@@ -160,7 +171,7 @@ class Ledger:
             self.state.write(announcement.name, encode(announcement))
 
     def end(self, journal: Journal, last_entries: Sequence[Entry]) -> int:
-        """The one place where loads end. Returns how many did: it stops where another writer has come first."""
+        """Appends last entries, and returns how many were written before another writer came first."""
         for written, entry in enumerate(last_entries):
             if not self.append(entry, journal.length + written):
                 return written

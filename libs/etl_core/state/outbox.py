@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from etl_core import objects
 from etl_core.config.lineage import Receiver
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, digest
 from etl_core.model.tasks import TaskKind, TaskOutcome
 
-OUTBOX = "outbox/"
-# Release dea7f54 lists only the folders of lineage, so what waits here outlasts a rollback.
-MESSAGES = f"{OUTBOX}pubsub/"
+OUTBOX = objects.LINEAGE.prefix()
+MESSAGES = objects.MESSAGES.prefix()
 
 
 @dataclass(frozen=True)
 class Announcement:
-    """The load's manifest holds the rest of its event."""
+    """A lineage event that is still to be sent. The load's manifest holds the rest of it."""
 
     receiver: Receiver
     load: Load
@@ -26,7 +26,7 @@ class Announcement:
 
     @property
     def name(self) -> str:
-        return f"{OUTBOX}{self.receiver}/{self.load.id}.json"
+        return objects.LINEAGE.name(self.receiver, self.load.id)
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class EndedTask:
 
 @dataclass(frozen=True)
 class Endings:
-    """What one request to the topic tells of: a message for each load's last entry, and for each task."""
+    """Ended loads and tasks whose Pub/Sub messages are sent in one request."""
 
     loads: tuple[Entry, ...] = ()
     tasks: tuple[EndedTask, ...] = ()
 
     @property
     def name(self) -> str:
-        """Sorts oldest first."""
+        """The object's name, which sorts oldest first."""
         first = min([last.at for last in self.loads] + [task.at for task in self.tasks])
         ids = digest([last.load.id for last in self.loads], [task.id for task in self.tasks])
-        return f"{MESSAGES}{first.astimezone(UTC):%Y%m%dT%H%M%S%f}-{ids}.json"
+        return objects.MESSAGES.name(f"{first.astimezone(UTC):%Y%m%dT%H%M%S%f}", ids)

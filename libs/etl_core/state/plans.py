@@ -16,9 +16,8 @@ from etl_core.config.stage import Stage
 from etl_core.model.history import Cause, Entry, recorded_cause
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import ABSENT, Bucket
-from etl_core.state.documents import decode, encode
+from etl_core.state.documents import decode, encode, report_stray, skipping_unreadable
 from etl_core.state.queue import Ticket
-from etl_core.state.unreadable import report_stray, skipping_unreadable
 
 _SLOTS = objects.SLOT.prefix()
 _DELETED_AT_ONCE = 1000

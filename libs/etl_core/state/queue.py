@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from etl_core import objects
 from etl_core.model.loads import Load, digest
 from etl_core.state.bucket import Bucket
-from etl_core.state.documents import decode, encode
-from etl_core.state.unreadable import report_stray, skipping_unreadable
+from etl_core.state.documents import decode, encode, report_stray, skipping_unreadable
 
-QUEUE = "queue/"
-# Operators may write only in the queue, so that is where they ask for tasks. These sort after every ticket.
-TASK_REQUESTS = f"{QUEUE}tasks/"
+_QUEUE = objects.TICKET.prefix()
+# These sort after every ticket.
+TASK_REQUESTS = objects.TASK_REQUEST.prefix()
 
 
 @dataclass(frozen=True)
@@ -23,14 +23,14 @@ class Ticket:
 
     @property
     def name(self) -> str:
-        """Sorts oldest first, with backfills and replays last so that they never hold up new files.
+        """The object's name. It sorts oldest first, with backfills and replays last to let new files pass.
 
         The feed and the destination are left out, so that an event repeated across a change of them is still one load.
         """
         file = self.load.file
         lane = 0 if self.files_per_batch is None else 1
         landed = file.landed_at.astimezone(UTC).strftime("%Y%m%dT%H%M%S%f")
-        return f"{QUEUE}{lane}-{landed}-{digest(file.name, file.generation, self.load.epoch)}.json"
+        return objects.TICKET.name(f"{lane}-{landed}-{digest(file.name, file.generation, self.load.epoch)}")
 
 
 class Queue:
@@ -46,10 +46,10 @@ class Queue:
 
     def digests(self) -> set[str]:
         """For each ticket, the digest of its name, generation and epoch. Far cheaper than reading a long queue."""
-        return {name.removesuffix(".json").rpartition("-")[2] for name in self._state.names(self._root + QUEUE)}
+        return {name.removesuffix(".json").rpartition("-")[2] for name in self._state.names(self._root + _QUEUE)}
 
     def __iter__(self) -> Iterator[Ticket]:
-        for stored in self._state.documents(self._root + QUEUE):
+        for stored in self._state.documents(self._root + _QUEUE):
             if stored.name.startswith(TASK_REQUESTS):
                 continue
             with skipping_unreadable():

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from etl_core import objects
 from etl_core.errors import FormatError
 from etl_core.state.bucket import Bucket, NameRange
 from etl_core.state.documents import decode
 
-SWEEP_RECORD = "sweep.json"
+SWEEP_RECORD = objects.SWEEP.name()
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from etl_core.clock import WRITE_INTERVAL, Clock
 from etl_core.config.feed import Feed
 from etl_core.model.tasks import Setback, Step, Task, TaskList, TaskOutcome
 from etl_core.state.bucket import ABSENT, Bucket, Stored
-from etl_core.state.documents import decode, encode
+from etl_core.state.documents import decode, encode, report_stray, skipping_unreadable
 from etl_core.state.queue import TASK_REQUESTS
-from etl_core.state.unreadable import report_stray, skipping_unreadable
 
 TASK_LIST = "tasks.json"
 _CANCEL = ".cancel"

@@ -9,7 +9,7 @@ from typing import Any
 
 from etl_core.config.feed import Feed
 from etl_core.config.toml import toml_declaration
-from etl_core.model.notes import MOSTLY_RESCUED
+from etl_core.model.loads import MOSTLY_RESCUED
 from etl_loader.advice.proposals import Options, declared_path, propose_wider
 from etl_loader.schema.columns import Columns, descendants
 from etl_loader.schema.paths import Path

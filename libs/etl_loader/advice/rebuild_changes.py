@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from etl_core.config.feed import Feed
-from etl_core.model.notes import WARNING
+from etl_core.model.loads import WARNING
 from etl_loader.schema.columns import Column, Columns, Schema, descendants, dotted_name, live, new_names
 from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import grow

@@ -14,12 +14,10 @@ from etl_core.model.history import Entry
 from etl_core.model.loads import Load, rebuild_folder
 from etl_core.model.tasks import FailedFile, Step, TaskOutcome
 from etl_core.model.unloads import readable_copy
-from etl_core.state.activity import Activity
-from etl_core.state.documents import decode, encode
-from etl_core.state.ended_index import EndedIndex
-from etl_core.state.generations import stored_generations
+from etl_core.state.activity import Activity, EndedIndex
+from etl_core.state.bucket import stored_generations
+from etl_core.state.documents import collecting_unreadable, decode, encode
 from etl_core.state.queue import Ticket
-from etl_core.state.unreadable import collecting_unreadable
 from etl_loader.destinations.files import copy_tree, delete_prefix
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import SwapAbandonedError

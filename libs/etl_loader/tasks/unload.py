@@ -13,7 +13,7 @@ from etl_core.model.history import Entry, History
 from etl_core.model.loads import Load
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.model.unloads import orphaned_duplicates, unload_entries
-from etl_core.state.ended_index import EndedIndex
+from etl_core.state.activity import EndedIndex
 from etl_core.state.journal import Journal
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.files import delete_prefix

@@ -10,9 +10,9 @@ from etl_core.config.stage import Stage
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.state.bucket import Stored
 from etl_core.state.documents import decode
+from etl_core.state.iceberg import table_folder
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement
-from etl_core.state.table_folders import table_folder
 from etl_loader.schema.store import with_columns
 from etl_trigger.outbox.folder import Folder, SendStored
 from etl_trigger.outbox.lineage_event import load_event

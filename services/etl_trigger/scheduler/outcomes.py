@@ -10,13 +10,12 @@ from typing import Any
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.logs import log
 from etl_core.model.history import Cause, Entry, Progress
-from etl_core.model.loads import Failed, Manifest
-from etl_core.model.notes import MOSTLY_RESCUED, warnings_among
-from etl_core.state.ended_index import EndedIndex
+from etl_core.model.loads import MOSTLY_RESCUED, Failed, Manifest, warnings_among
+from etl_core.state.activity import EndedIndex
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Claim, Plan, Plans, RunStep
 from etl_core.state.queue import Ticket
-from etl_core.state.unreadable import skipping_unreadable
 from etl_trigger.retries import is_hopeless
 from etl_trigger.scheduler.picker import Selection, Skips
 from etl_trigger.scheduler.runner import Stopped

@@ -11,13 +11,12 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.engines import ENGINE_IS_SPARK, why_spark
 from etl_core.model.history import Adjacent, Entry, Progress, next_step
-from etl_core.state.bucket import Bucket
-from etl_core.state.generations import are_adjacent
+from etl_core.state.bucket import Bucket, are_adjacent
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Claim
 from etl_core.state.queue import Ticket
-from etl_core.state.unreadable import skipping_unreadable
 from etl_trigger.retries import batch_size, retry_at
 from etl_trigger.scheduler.runner import Room
 

@@ -14,10 +14,10 @@ from etl_core.model.history import Cause, Entry
 from etl_core.model.loads import Load
 from etl_core.model.routing import removed_feed_reason
 from etl_core.model.totals import is_late, last_landings
-from etl_core.state.ended_index import EndedIndex
+from etl_core.state.activity import EndedIndex
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.sweep_record import Landings
-from etl_core.state.unreadable import skipping_unreadable
 
 # The head of the queue is tried first, so it meets such a fault first.
 _FILES_CHECKED = 20

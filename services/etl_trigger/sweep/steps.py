@@ -14,14 +14,14 @@ from etl_core.deadline import deadline
 from etl_core.errors import LakedropError, OutOfTimeError
 from etl_core.logs import log
 from etl_core.model.loads import STAGING, Load
+from etl_core.state.activity import index_earlier_loads
 from etl_core.state.bucket import ABSENT, Bucket
-from etl_core.state.documents import decode, encode
+from etl_core.state.cleanup import delete_spent_objects
+from etl_core.state.documents import collecting_unreadable, decode, encode, skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord
-from etl_core.state.unreadable import collecting_unreadable, skipping_unreadable
 from etl_trigger.scheduler.loop import Scheduler
-from etl_trigger.sweep.indexing import index_earlier_loads
 from etl_trigger.sweep.problems import queue_faults, watch_landings
 from etl_trigger.sweep.raw_scan import due_scan, reconcile
 from etl_trigger.tasks.lifecycle import advance_tasks
@@ -104,6 +104,7 @@ class Sweep:
         with _step("clean-up", problems), suppress(OutOfTimeError):
             self._remove_abandoned_staging(running)
             Plans(ledger.state).delete_unused()
+            delete_spent_objects(ledger)
 
         tickets = None
         with _step("queue", problems):

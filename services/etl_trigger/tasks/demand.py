@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from etl_core.config.stage import Stage
 from etl_core.model.history import Cause
 from etl_core.model.tasks import ActiveTask, Setback, Task
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
-from etl_core.state.unreadable import skipping_unreadable
 from etl_trigger.retries import backoff
 
 # More are read faster by batches, and could use up a BigQuery table's load jobs.

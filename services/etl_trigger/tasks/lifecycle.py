@@ -14,12 +14,11 @@ from etl_core.logs import log
 from etl_core.model.loads import REBUILDS, Load
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import ActiveTask, Setback, Step, Task, TaskList, TaskOutcome, rules_of
-from etl_core.state.documents import encode
+from etl_core.state.documents import encode, skipping_unreadable
+from etl_core.state.iceberg import MaintenanceSchedule
 from etl_core.state.ledger import Ledger
-from etl_core.state.maintenance import MaintenanceSchedule
 from etl_core.state.outbox import EndedTask, Endings
 from etl_core.state.tasks import Requests
-from etl_core.state.unreadable import skipping_unreadable
 
 # How long an ended task's steps and outcome stay. No job lives so long, so none can conclude a step again.
 KEPT_FOR = timedelta(days=30)

@@ -1,6 +1,5 @@
 import json
 import threading
-from dataclasses import replace
 
 import pytest
 
@@ -129,22 +128,6 @@ def test_a_stage_is_rolled_back_only_as_far_as_the_formats_that_it_holds(checkou
         checkout.deploy("dev", "--version", old)
     assert checkout.live("dev") == new
     assert list(state.names("formats/")) == ([] if name.startswith("queue/") else ["formats/2"])
-
-
-def test_a_stage_is_not_rolled_back_to_a_release_that_would_ignore_its_key(checkout, dev):
-    old, new = older_release(checkout)
-
-    def apply(**inputs):
-        environment = replace(dev, **inputs).environment()
-        checkout.write_outputs("dev", {"format": 1, "environment": environment, "registry": "registry.test/dev"})
-
-    apply(kms_key="projects/p/locations/r/keyRings/k/cryptoKeys/k")
-    with pytest.raises(LakedropError, match="would ignore"):
-        checkout.deploy("dev", "--version", old)
-    assert checkout.live("dev") == new
-
-    apply(label_list="team=data")
-    assert checkout.deploy("dev", "--version", old)["version"] == old
 
 
 def test_deploy_warns_when_the_projects_modules_are_another_lakedrops(checkout, dev):

@@ -15,7 +15,7 @@ from etl_cli.targets.target import Target, check_partitioning
 from etl_core.destinations.locations import IcebergLocation, iceberg_location
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.model.loads import INPUT
-from etl_core.state.unreadable import skipping_unreadable
+from etl_core.state.documents import skipping_unreadable
 
 _POLL_SECONDS = 0.3
 # Ignored objects are found by listing the whole bucket.

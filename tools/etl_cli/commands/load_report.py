@@ -15,7 +15,7 @@ from etl_cli.targets.ignored_objects import IgnoredSample
 from etl_cli.targets.target import Target
 from etl_core.config.feed import DEFAULT_FEED
 from etl_core.model.engines import ENGINE_IS_SPARK
-from etl_core.model.notes import warnings_among
+from etl_core.model.loads import warnings_among
 from etl_core.model.routing import Ignored
 
 _STYLES = {"queued": "yellow", "running": "cyan", "loaded": "green", "failed": "bold red"}

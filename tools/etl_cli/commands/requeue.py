@@ -33,7 +33,7 @@ from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.routing import Ignored, route, watched_prefixes
-from etl_core.state.generations import stored_generations
+from etl_core.state.bucket import stored_generations
 from etl_core.state.queue import Ticket
 
 _MOST_LISTED = 20

@@ -32,8 +32,8 @@ from etl_cli.targets.saved_settings import stage_exists
 from etl_cli.targets.target import Target
 from etl_core.model.history import History
 from etl_core.model.routing import removed_feed_reason
+from etl_core.state.documents import collecting_unreadable
 from etl_core.state.sweep_record import last_problems
-from etl_core.state.unreadable import collecting_unreadable
 
 _MOST_FILES = 100
 _MOST_REJECTS = 20

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from etl_cli.console.files import reason_without_name
 from etl_cli.console.snapshots import Snapshot
 from etl_core.config.feed import FEED_FILE
-from etl_core.model.notes import warnings_among
+from etl_core.model.loads import warnings_among
 from etl_core.model.routing import removed_feed_reason
 
 # The sweep runs each minute on a deployed stage, and every few seconds on a local one that is running.

@@ -16,12 +16,11 @@ from etl_core.model.history import Entry
 from etl_core.model.routing import Ignored
 from etl_core.model.tasks import Task
 from etl_core.model.totals import FeedTotals, feed_totals
-from etl_core.state.activity import Activity
-from etl_core.state.ended_index import ENDED
+from etl_core.state.activity import ENDED, Activity
+from etl_core.state.documents import collecting_unreadable, skipping_unreadable
 from etl_core.state.journal import JOURNALS
 from etl_core.state.ledger import Ledger
 from etl_core.state.sweep_record import last_problems, last_sweep
-from etl_core.state.unreadable import collecting_unreadable, skipping_unreadable
 
 # Ignored objects are found by listing the raw bucket, which may be large. That gets a fiftieth of the time at most.
 _REST_AFTER_LISTING = 50

@@ -11,9 +11,9 @@ from etl_core.model.engines import ENGINE_IS_SPARK, FITS_EXPRESS
 from etl_core.model.history import Entry, History, State
 from etl_core.model.loads import Load, is_input
 from etl_core.state.activity import Activity
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
-from etl_core.state.unreadable import skipping_unreadable
 
 STATES: tuple[State, ...] = ("queued", "running", "loaded", "failed")
 # A name's journal takes one call to read, and the whole ledger one for 500 names.

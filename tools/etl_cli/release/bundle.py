@@ -18,9 +18,8 @@ from etl_core.config.feed import FEED_FILE, FeedFile
 from etl_core.config.settings import Settings
 from etl_core.config.stage import PACKAGE, SCRIPT, default_feed
 from etl_core.errors import LakedropError, SettingsError
-from etl_core.formats import NEWEST_FORMAT
 from etl_core.gcp.clients import unavailable_on_error
-from etl_core.state.documents import decode, encode
+from etl_core.state.documents import NEWEST_FORMAT, decode, encode
 from etl_core.state.shipped_feeds import SHIPPED_FEEDS, WITH_FEEDS
 
 _INDEX = "release.json"

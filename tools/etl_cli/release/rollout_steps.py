@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from etl_cli.release.bundle import Release, fetch_release, upload_release
@@ -15,12 +15,11 @@ from etl_cli.release.deployed_stage import (
     raise_ack_deadline,
 )
 from etl_cli.release.images import build_image, copy_image
-from etl_core.config.feed import FeedFile
 from etl_core.config.settings import Settings
 from etl_core.config.stage import default_feed
 from etl_core.errors import LakedropError, UnavailableError
-from etl_core.formats import NEWEST_FORMAT
 from etl_core.gcp.clients import unavailable_on_error
+from etl_core.state.documents import NEWEST_FORMAT, highest_format
 
 _RELEASES_LISTED = 10
 
@@ -93,17 +92,9 @@ def mismatch(release: Release, settings: Settings) -> str | None:
 
 
 def check_formats(target: Deployed, release: Release) -> None:
-    """Refuses a release that could not read what the stage has stored, or would ignore how it is set up."""
+    """Refuses a release that could not read what the stage has stored."""
     from etl_core.gcp.storage import GcsBucket
-    from etl_core.state.documents import encode
-    from etl_core.state.held_formats import format_of, highest_format
 
-    # Its feeds come and go with the release, but what Terraform set stays.
-    if format_of(encode(replace(target.stage, feed_file=FeedFile()))) > release.reads_format:
-        raise LakedropError(
-            f"Stage {target.name} has an input or a setting that release {release.version} would ignore, such as "
-            "existing_raw_bucket, kms_key or spark_container_image. Nothing was changed. Choose a newer release."
-        )
     try:
         held = highest_format(GcsBucket(target.google.storage(), target.stage.state_bucket))
     except UnavailableError as error:
@@ -117,8 +108,7 @@ def check_formats(target: Deployed, release: Release) -> None:
     if held > release.reads_format:
         raise LakedropError(
             f"Stage {target.name} holds documents of format {held}, and release {release.version} reads only up to "
-            f"format {release.reads_format}. Nothing was changed. Choose a newer release. "
-            "If `lakedrop status` shows a clean-up after verify, try again once that has ended."
+            f"format {release.reads_format}. Nothing was changed. Choose a newer release."
         )
 
 

@@ -7,8 +7,8 @@ from etl_cli.options import Purpose, StageChoice
 from etl_cli.output.terminal import say
 from etl_cli.targets.target import Target
 from etl_core.errors import LakedropError
+from etl_core.state.documents import collecting_unreadable
 from etl_core.state.shipped_feeds import WITH_FEEDS, with_shipped_feeds
-from etl_core.state.unreadable import collecting_unreadable
 
 
 @contextmanager

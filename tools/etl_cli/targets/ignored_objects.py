@@ -14,7 +14,7 @@ from etl_core.config.feed import FEED_FILE
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import SourceFile
 from etl_core.model.routing import Ignored, route
-from etl_core.state.unreadable import skipping_unreadable
+from etl_core.state.documents import skipping_unreadable
 
 # A shared bucket may hold any number of other people's objects.
 _MOST_UNTAKEN = 100_000

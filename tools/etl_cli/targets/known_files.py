@@ -14,9 +14,8 @@ from etl_core.gcp.clients import unavailable_on_error
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile, is_input
 from etl_core.model.routing import route
-from etl_core.state.bucket import NameRange
-from etl_core.state.generations import all_versions, stored_generations
-from etl_core.state.unreadable import collecting_unreadable
+from etl_core.state.bucket import NameRange, all_versions, stored_generations
+from etl_core.state.documents import collecting_unreadable
 
 
 @dataclass(frozen=True)

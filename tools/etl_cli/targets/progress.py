@@ -15,10 +15,10 @@ from etl_cli.output.terminal import console, say
 from etl_cli.targets.target import Target
 from etl_core.model.loads import Load, digest
 from etl_core.model.tasks import Task
+from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import last_problems
-from etl_core.state.unreadable import skipping_unreadable
 
 # Besides those that have just left the queue, this many journals are read in turn at each look.
 _READ_IN_TURN = 8

@@ -20,8 +20,7 @@ from etl_core.errors import UnavailableError
 from etl_core.model.history import Progress
 from etl_core.model.loads import SourceFile
 from etl_core.model.tasks import Task, TaskOutcome
-from etl_core.state.bucket import NameRange
-from etl_core.state.generations import all_versions
+from etl_core.state.bucket import NameRange, all_versions
 from etl_core.state.outbox import OUTBOX
 from etl_core.state.sweep_record import last_problems, last_sweep
 

@@ -15,7 +15,7 @@ from etl_core.clock import Clock
 from etl_core.errors import UnavailableError
 from etl_core.gcp.storage import MissingFileError
 from etl_core.state.bucket import Bucket
-from etl_core.state.table_folders import table_folder
+from etl_core.state.iceberg import table_folder
 from etl_loader.destinations.iceberg.catalog import Json, RestCatalog, Table, stored_size
 from etl_loader.destinations.iceberg.draft import Draft
 from etl_loader.destinations.iceberg.files import Files

@@ -29,7 +29,7 @@ from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.config.stage import shipped_schema_file
 from etl_core.model.tasks import Task
 from etl_core.model.unloads import readable_copy
-from etl_core.state.generations import stored_generations
+from etl_core.state.bucket import stored_generations
 
 
 def rebuild(

@@ -13,7 +13,7 @@ from etl_core.config.settings import Settings
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import local_stage
 from etl_local.stage.query import connect
-from tests.compatibility.make_old_stage import ARCHIVE
+from tests.compatibility.make_archives import ARCHIVES
 from tests.stages import Stepped
 
 RAW = "gs://local-raw-data/input"
@@ -69,7 +69,7 @@ def finish_the_queue(folder):
 
 
 def test_a_stage_written_by_the_old_release_opens_finishes_its_queue_and_replays(tmp_path):
-    with tarfile.open(ARCHIVE) as archive:
+    with tarfile.open(ARCHIVES / "0.1.0.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     a, b, c = [(1, "Åse", None), (2, None, "x")], [(3, "Bo", None)], [(4, "Cy", None)]
 
