@@ -14,7 +14,7 @@ COPY libs/etl_loader etl_loader
 COPY spark_jobs/etl_transform.py etl_transform.py
 COPY services/etl_express etl_express
 # The import compiles the standard library's modules too, which the base image ships without bytecode.
-RUN python -m compileall -q . && python -c "import functions_framework, etl_express.running" && chmod -R a+rX .
+RUN python -m compileall -q . && python -c "import functions_framework, etl_express.run" && chmod -R a+rX .
 
 # The service runs the plans of this release, and refuses all others.
 ARG RELEASE

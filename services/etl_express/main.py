@@ -16,7 +16,7 @@ from etl_core.gcp.clients import Google
 from etl_core.logs import log, log_to_stdout
 from etl_core.state.documents import decode, encode
 from etl_core.state.plans import ExpressCall, Plan
-from etl_express.running import run_plan
+from etl_express.run import run_plan
 from etl_loader.run import cause_of
 
 __all__ = ["handle"]

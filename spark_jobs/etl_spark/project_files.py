@@ -18,7 +18,7 @@ IMPORTER = f"from {__name__} import import_unpacked\n\nimport_unpacked(__name__,
 
 
 def import_unpacked(module: str, stand_in: str) -> None:
-    """Python hands the importer whatever is in `sys.modules` once the stand-in has run."""
+    """Replaces the stand-in, in `sys.modules`, with the user's real module from the unpacked folder."""
     folder = _unpacked(Path(stand_in).parent)
     # Each time, since Spark may have put the zip in front again.
     sys.path.insert(0, folder)

@@ -26,7 +26,7 @@ def spark_type(columns: Columns) -> str:
 
 
 def table_columns(fields: list[T.StructField], depth: int = 1) -> Columns:
-    """Leaves out what has no type, such as `lit(None)` and an empty struct."""
+    """The table's columns for Spark's fields. It leaves out what has no type, such as `lit(None)`."""
     names = [field.name.lower() for field in fields]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise BadFileError(f"returned two columns named {twice}. Rename or drop one.")

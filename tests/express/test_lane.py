@@ -112,6 +112,23 @@ def test_files_that_arrive_during_a_call_share_the_next_and_one_that_is_too_larg
     assert engines(stage)["small/packed"] == "spark"
 
 
+def test_a_call_reads_no_more_than_the_limit_once_its_files_are_unpacked(start):
+    stage, service = start()
+    later = [(f"small/{name}", gzip.compress((one(n) * 70).encode())) for n, name in enumerate("bcb", 2)]
+
+    def land_more(run):
+        while later:
+            stage.land(*later.pop(0))
+        return run()
+
+    service.front_end = land_more
+    stage.land("small/a", one(1))
+
+    assert service.calls == 4
+    assert stage.query("select n, count(*) from small group by n order by n") == [(1, 1), (2, 70), (3, 70), (4, 70)]
+    assert set(engines(stage).values()) == {"express"}
+
+
 @pytest.mark.parametrize("fault", ["down", "full", "forbidden", "a placeholder", "another release"])
 def test_a_lane_that_takes_no_calls_delays_files_and_loses_none(start, closed_port, fault):
     stage, service = start(max_attempts=1)

@@ -5,7 +5,7 @@ import logging
 
 import pytest
 
-from etl_core.errors import UnavailableError
+from etl_core.errors import LakedropError
 from tests.loader.buckets import Pipeline
 from tests.loader.table import HASH_KEY
 
@@ -43,5 +43,5 @@ def test_its_error_has_a_type_and_frames_but_no_message(pipeline, caplog, monkey
 
 
 def test_nor_has_one_that_is_worth_another_try(pipeline):
-    with pytest.raises(UnavailableError, match=r"was stopped by [\w.]*UnavailableError\.$"):
+    with pytest.raises(LakedropError, match=r"was stopped by [\w.]*UnavailableError\.$"):
         run(pipeline, "lose_the_network")

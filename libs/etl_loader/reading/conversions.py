@@ -1,6 +1,6 @@
 """Declared types, a column at a time. Arrow converts the plainest spellings, and the exact path's code the others.
 
-Every function here gives null for a value that it leaves to the exact path.
+Each function returns null for a value that it leaves to the exact path.
 """
 
 from collections.abc import Callable
@@ -108,7 +108,7 @@ def _from_epochs(array: pa.Array, nanoseconds: int, target: pa.DataType, truncat
 
 
 def _from_doubles(array: pa.Array, target: pa.DataType) -> pa.Array:
-    """Each double is known to print as it was written. If the short decimal gives it back, that is what was written."""
+    """Doubles as decimals, where rounding to the scale gives the same double back and so changes no digit."""
     doubles, scale = numbers(array, np.float64), 10.0**target.scale
     with np.errstate(all="ignore"):
         digits = np.rint(doubles * scale)

@@ -36,7 +36,7 @@ _BYTES_A_PIECE = 128
 
 
 def arrow_type(column: Column, *, unscaled: bool = False) -> pa.DataType:
-    """With `unscaled`, timestamps and decimals are the whole numbers that they are stored as."""
+    """The column's Arrow type. With `unscaled`, timestamps and decimals are their stored whole numbers."""
     if column.fields:
         kind = pa.struct([(inner.name, arrow_type(inner, unscaled=unscaled)) for inner in column.fields])
     elif column.type not in _TYPES and (digits := decimal_digits(column.type)):
@@ -51,7 +51,7 @@ def arrow_schema(columns: Columns, *, unscaled: bool = False) -> pa.Schema:
 
 
 def parse_objects(text: bytes | memoryview, options: pyarrow.json.ParseOptions) -> pa.Table:
-    """The text must start with `{`: Arrow 15 crashes the process on a leading null."""
+    """Parses JSON objects into a table. The text must start with `{`: Arrow 15 crashes on a leading null."""
     # One block and one thread, since Spark already runs a task on every core.
     reading = pyarrow.json.ReadOptions(use_threads=False, block_size=len(text) + 1)
     return pyarrow.json.read_json(pa.BufferReader(pa.py_buffer(text)), reading, options)
@@ -63,7 +63,7 @@ def strict_options(schema: pa.Schema) -> pyarrow.json.ParseOptions:
 
 
 def widened(table: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With null for the columns that it lacks. Those of one type share their memory."""
+    """The table in this schema, with nulls for the columns that it lacks. Those of one type share their memory."""
     if table.schema == schema:
         return table
     own, nulls = dict(zip(table.column_names, table.columns, strict=True)), cache(partial(pa.nulls, len(table)))
@@ -76,7 +76,7 @@ def bytes_held(table: pa.Table) -> int:
 
 
 def in_record_order(many: pa.Table, few: pa.Table) -> pa.Table:
-    """`few` has every column of `many`."""
+    """Both tables merged by record number. `few` has every column of `many`."""
     table = pa.concat_tables([widened(many, few.schema), few])
     order = np.argsort(numbers(table[RECORD].combine_chunks(), np.int64), kind="stable")
     runs = np.split(order, np.flatnonzero(np.diff(order) != 1) + 1)
@@ -86,7 +86,7 @@ def in_record_order(many: pa.Table, few: pa.Table) -> pa.Table:
 
 
 def with_source_columns(table: pa.Table, load: Load, *, partitioned: bool, day_column: str | None) -> pa.Table:
-    """With `partitioned`, also year, month and day: those of `day_column`, or else of the landing."""
+    """Adds the source columns. With `partitioned`, also the year, month and day of `day_column` or of the landing."""
     file, count = load.file, table.num_rows
     # A dictionary of one value costs four bytes a row, however long the text.
     zeros = arrow(np.zeros(count, np.int32))
@@ -120,6 +120,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators
 
 
 def dense_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
+    """Rows as a table. They go by way of JSON, which unlike `pyarrow.array` imports no pandas."""
     schema, unscaled = arrow_schema(columns + ROW_COLUMNS), arrow_schema(columns + ROW_COLUMNS, unscaled=True)
     parsed = parse_objects("".join(map(_ENCODER.encode, rows)).encode(), strict_options(unscaled))
     if schema == unscaled:
@@ -129,7 +130,7 @@ def dense_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
 
 
 def sparse_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
-    """The same table, at a cost for each value and none for each null: the nulls are pieces of one array."""
+    """As `dense_table`, for rows that fill few of the columns. Its nulls cost nothing, being slices of one array."""
     schema, unscaled = arrow_schema(columns + ROW_COLUMNS), arrow_schema(columns + ROW_COLUMNS, unscaled=True)
     places: dict[str, list[int]] = {name: [] for name in schema.names}
     for index, row in enumerate(rows):

@@ -31,9 +31,10 @@ class Schemas(Protocol):
 
 
 class Reading:
-    """`read` comes first, and then rounds of `conform`, `transform` and `save_schema` until it `is_done`.
+    """The driver's side of reading a plan's files.
 
-    A file that fails must add nothing to the schema, so a round in which one fails is not saved.
+    Call `read`, and then rounds of `conform`, `transform` and `save_schema` until it `is_done`. A
+    file that fails must add nothing to the schema, so a round in which one fails is not saved.
     """
 
     def __init__(
@@ -56,16 +57,16 @@ class Reading:
 
     @property
     def is_done(self) -> bool:
-        return self._saved or not self._sound()
+        return self._saved or not self._not_failed()
 
     def read(self) -> None:
         """Reads every record once, and writes it to staging under the columns that its task guessed."""
-        while work := [(file, task) for file in self._sound() for task in file.unread()]:
+        while work := [(file, task) for file in self._not_failed() for task in file.unread()]:
             self._run(work)
 
     def conform(self) -> None:
         """Grows the schema to hold every file, and reads again the ranges that were written with other columns."""
-        self._round, self.schema = self._sound(), self._stored
+        self._round, self.schema = self._not_failed(), self._stored
         # File by file, so that a batch gives the columns that its files would have given one at a time.
         for file in self._round:
             try:
@@ -73,19 +74,19 @@ class Reading:
             except BadFileError as error:
                 file.error = error.reason
         columns = self._options.written(self.schema)
-        if work := [(file, task) for file in self._sound() for task in file.misread(self.schema, columns)]:
+        if work := [(file, task) for file in self._not_failed() for task in file.misread(self.schema, columns)]:
             self._run(work)
-        for file in self._sound():
+        for file in self._not_failed():
             file.check_rejects()
 
     def transform(self) -> None:
-        if self._transform and self._sound() == self._round:
+        if self._transform and self._not_failed() == self._round:
             self.schema = self._transform(self._round, self.schema)
 
     def save_schema(self) -> None:
-        if self._sound() == self._round:
+        if self._not_failed() == self._round:
             self._settle_partitioning()
-        if self._sound() == self._round:
+        if self._not_failed() == self._round:
             self._saved = self.schema == self._stored or self._schemas.save_successor(self.schema)
             if not self._saved:
                 self._stored = self._schemas.latest()
@@ -105,7 +106,7 @@ class Reading:
             except BadFileError as error:
                 file.error = error.reason
 
-    def _sound(self) -> list[FileReading]:
+    def _not_failed(self) -> list[FileReading]:
         return [file for file in self.files if file.error is None]
 
     def _run(self, work: list[tuple[FileReading, Task]]) -> None:
@@ -122,7 +123,7 @@ def prepare_reading(
     engine: Engine,
     hash_key: Callable[[], bytes] = bytes,
 ) -> Reading:
-    """Declarations or a transform that cannot be used fail every file. `hash_key` is called only if one is needed."""
+    """A Reading with the feed's declarations and transform. If either cannot be used, every file fails with why."""
     schemas, name = SchemaStore(state, options.feed.name, options.feed.table_version), options.feed.transform
     try:
         options = with_declarations(options, stage, processed, hash_key)

@@ -1,4 +1,4 @@
-"""What the job needs from whatever does its reading. `tests/loader/test_engines.py` holds the rules as tests."""
+"""The Engine protocol, which runs reading tasks, and the engine that needs no Spark."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Transform = Callable[[list[FileReading], Schema], Schema]
 
 
 class Engine(Protocol):
-    """A fault of a file is an outcome. An exception says nothing about the files, which may be tried again."""
+    """Runs tasks. A bad file is an outcome with an error; an exception means that the files may be tried again."""
 
     @property
     def cores(self) -> int:

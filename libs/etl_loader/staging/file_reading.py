@@ -1,24 +1,19 @@
 """One file as the driver sees it: the ranges it is cut into, and what their outcomes add up to."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import astuple, replace
 from functools import cached_property
 from math import ceil
 
 from etl_core.model.loads import Counts, Failed, Load, Staged, StagedObject
 from etl_core.surrogates import escape_surrogates
-from etl_loader.advice.hints import envelope_hints, folder_hints, keyed_file_error, map_hints, records_path_hints, some
-from etl_loader.advice.mostly_rescued import mostly_rescued
-from etl_loader.advice.rebuild_changes import moved_key_notes
+from etl_loader.advice.hints import keyed_file_error
 from etl_loader.errors import BadFileError
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Columns, Schema, bigquery_fields, live
-from etl_loader.schema.growth import pending
-from etl_loader.schema.paths import spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
-from etl_loader.staging.notes import declaration_notes
+from etl_loader.staging.notes import load_notes
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 
 # After this many wrong guesses at where a range starts, one task reads the rest of the file.
@@ -30,7 +25,7 @@ _NEW_COLUMNS_KEPT = 50
 
 
 def range_starts(size: int, cores: int, tuning: Tuning) -> list[int]:
-    """Equal ranges, in whole rounds of the cores, so that none of them idles at the end."""
+    """The offsets that cut a file into equal ranges. Their number is a multiple of the cores, so that none idles."""
     rounds = ceil(size / (cores * tuning.largest_range))
     count = max(1, min(rounds * cores, size // tuning.smallest_range))
     return [size * index // count for index in range(count)]
@@ -40,7 +35,7 @@ class FileReading:
     def __init__(self, load: Load, schema: Schema, options: ReadOptions, cores: int) -> None:
         self.load = load
         self.error: str | None = None
-        self._options = options
+        self.options = options
         starts = range_starts(load.file.size, cores, options.tuning)
         stops = [*starts[1:], END_OF_FILE]
         self._tasks = [Task(load, start, stop, schema, options) for start, stop in zip(starts, stops, strict=True)]
@@ -71,7 +66,7 @@ class FileReading:
 
     @cached_property
     def stats(self) -> FieldStats:
-        """The statistics of the first pass, which a later one would only repeat."""
+        """The statistics of the whole file, kept from its first reading."""
         stats = FieldStats()
         for outcome in self.outcomes:
             stats.merge(outcome.stats)
@@ -83,7 +78,7 @@ class FileReading:
             self.error = outcome.error
 
     def unread(self) -> list[Task]:
-        """The tasks that it takes to cover the file. A range counts only if it began where the one before it ended."""
+        """The tasks still to run. A range that did not begin where the one before it ended is read again."""
         if not self._outcomes:
             return self._tasks
         outcomes = self.outcomes
@@ -98,8 +93,8 @@ class FileReading:
 
     def grown(self, schema: Schema) -> Schema:
         """The schema with the columns that this file needs. Raises BadFileError."""
-        grown = self._options.grown(schema, self.stats)
-        if error := keyed_file_error(self.outcomes[0].first_record, grown.input, self.stats, self._options.declared):
+        grown = self.options.grown(schema, self.stats)
+        if error := keyed_file_error(self.outcomes[0].first_record, grown.input, self.stats, self.options.declared):
             raise BadFileError(error)
         self._new_columns = added_columns(grown, schema)
         return grown
@@ -113,7 +108,7 @@ class FileReading:
         ]
 
     def check_rejects(self) -> None:
-        """Once the columns are settled, it is known which keys do not fit them."""
+        """Fails the file if it has too many rejects, counting the records whose key does not fit the final columns."""
         self.error = self.error or self._too_many_rejects(0)
 
     def transformed(self, parts: tuple[StagedObject, ...], rows: int) -> None:
@@ -125,19 +120,19 @@ class FileReading:
             return failed(self.load, self.error, Counts(counts.records, 0, counts.rejected, 0))
         parts, rows = self._transformed or (self.parts, counts.rows)
         # Nobody knows what a transform did to a column, even to one that kept its name.
-        copied = () if self._options.feed.transform else self._options.written(schema)
+        copied = () if self.options.feed.transform else self.options.written(schema)
         keys = {column.name: key for key, column in live(copied).items() if key is not None}
         had = {path for outcome in self.outcomes for path in (*outcome.column_fit.filled, *outcome.column_fit.rescued)}
-        ours = SOURCE_COLUMNS + (PARTITION_COLUMNS if self._options.part_format.partition_columns else ())
+        ours = SOURCE_COLUMNS + (PARTITION_COLUMNS if self.options.part_format.partition_columns else ())
         # A transform runs once the batch's files are read, so its columns count as new for each of them.
-        new_columns = added_columns(schema, before) if self._options.feed.transform else self._new_columns
+        new_columns = added_columns(schema, before) if self.options.feed.transform else self._new_columns
         return Staged(
             replace(counts, rows=rows),
             parts,
             tuple(reject for outcome in self.outcomes for reject in outcome.rejects),
             bigquery_fields(schema.output + ours),
             {name: key for name, key in keys.items() if (key,) in had},
-            tuple(self._notes(schema, before)),
+            tuple(load_notes(self, schema, before)),
             schema.partitioning.column if schema.partitioning else None,
             {path[:_NAME_LENGTH]: count for path, count in self.rescued_paths.most_common(_RESCUED_PATHS_KEPT)},
             tuple(new_columns[:_NEW_COLUMNS_KEPT]),
@@ -154,8 +149,8 @@ class FileReading:
         return task
 
     def _too_many_rejects(self, in_doubt: int) -> str | None:
-        """`in_doubt` of the rejects are taken for rows."""
-        counts, allowed = self.counts, self._options.feed.max_rejected_fraction
+        """Why the file fails for its rejects, if it does. `in_doubt` of them may yet fit, and count as rows."""
+        counts, allowed = self.counts, self.options.feed.max_rejected_fraction
         counts = replace(counts, rows=counts.rows + in_doubt, rejected=counts.rejected - in_doubt)
         if not counts.rejected or (counts.rows and counts.rejected / counts.records <= allowed):
             return None
@@ -166,52 +161,6 @@ class FileReading:
             f"max_rejected_fraction={allowed:g} allows; raise it to load the rest."
         )
 
-    def _notes(self, schema: Schema, before: Schema) -> Iterator[str]:
-        counts, outcomes = self.counts, self.outcomes
-        yield from mostly_rescued(
-            [outcome.column_fit for outcome in outcomes], self._options.written(schema), self._options.feed
-        )
-        yield from moved_key_notes(schema, self._options.feed)
-        if counts.rejected:
-            yield f"Rejected {counts.rejected:,} of {counts.records:,} records. {self.first_rejects[0]}"
-        if outcomes[-1].findings.ends_mid_record:
-            yield "The file ends in the middle of a record. If the upload was cut off, later records are missing."
-        if tombstones := sum(outcome.tombstones for outcome in outcomes):
-            yield f"Passed over {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
-        if counts.rescued:
-            paths = [f"{path[:_NAME_LENGTH]} ({count:,})" for path, count in self.rescued_paths.most_common()]
-            yield f"Kept in _rescued: {some(paths)}."
-        yield from declaration_notes(self._options.declared, outcomes, self.stats, schema, before)
-        yield from self._hints(schema)
-        if before.input and (
-            added := [spell(path)[:_NAME_LENGTH] for path in _added(schema.input, before.input, self.stats)]
-        ):
-            yield f"New fields: {some(added)}."
-        if waiting := [spell(path, positions=False)[:_NAME_LENGTH] for path in pending(schema.input, self.stats)]:
-            yield f"Only null or empty so far, so without a column: {some(waiting)}."
-
-    def _hints(self, schema: Schema) -> Iterator[str]:
-        feed, outcomes = self._options.feed, self.outcomes
-        yield from records_path_hints(outcomes[0].first_record, self.counts.records)
-        yield from map_hints(schema.input, self.stats, self._options.declared)
-        yield from envelope_hints(
-            feed,
-            (key for outcome in outcomes for key in outcome.findings.left_out),
-            {field for outcome in outcomes for field in outcome.findings.envelope_fields},
-        )
-        yield from folder_hints(feed, self.load.file.name, schema.input)
-
 
 def failed(load: Load, reason: str, counts: Counts | None = None) -> Failed:
     return Failed(escape_surrogates(f"{load.file.name}: {reason}"), counts or Counts())
-
-
-def _added(columns: Columns, before: Columns, stats: FieldStats) -> Iterator[tuple[str | None, ...]]:
-    """The paths of the columns that are new, and that this file has values for."""
-    for index, column in enumerate(columns):
-        if (node := stats.fields.get(column.key)) is None:
-            continue
-        if index >= len(before):
-            yield (column.key,)
-        else:
-            yield from ((column.key, *path) for path in _added(column.fields, before[index].fields, node))

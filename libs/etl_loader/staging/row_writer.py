@@ -69,7 +69,7 @@ class RowWriter:
         return self._fit.finish()
 
     def _tables(self, rows: list[Row], table: pa.Table | None) -> Iterator[pa.Table]:
-        """Both paths' rows in record order, with only the columns that they fill, and never too many at a time."""
+        """The rows of both paths as tables of bounded size, in record order, with only the columns that they fill."""
         if not rows:
             yield from () if table is None else (table,)
             return

@@ -21,7 +21,7 @@ END_OF_FILE = 2**63 - 1
 
 
 class Storage(Protocol):
-    """Every method may raise UnavailableError."""
+    """Where tasks read raw files and write staged ones. Every method may raise UnavailableError."""
 
     def read(self, file: SourceFile, start: int, end: int) -> bytes:
         """Stored bytes of exactly that generation. Raises BadFileError if it is gone."""

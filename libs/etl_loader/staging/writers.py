@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl_core.model.loads import Load, StagedObject
-from etl_core.state.documents import FORMAT
 from etl_loader.reading.protocol import Place
 from etl_loader.reading.tables import (
     ROW_COLUMNS,
@@ -28,6 +27,7 @@ from etl_loader.schema.partitioning import partition_column
 from etl_loader.staging.field_ids import with_field_ids
 from etl_loader.staging.tasks import ReadOptions, Storage
 
+_REJECT_FORMAT = 1
 _IN_MEMORY_BYTES = 32 * 2**20
 _PARQUET = {
     "compression": "zstd",
@@ -78,8 +78,9 @@ class _Spool:
 
 
 class PartWriter(_Spool):
+    """Writes tables of rows as Parquet files of about `part_bytes`, with the source columns added."""
+
     def __init__(self, storage: Storage, load: Load, options: ReadOptions, *, final: bool) -> None:
-        """Parts are `final` unless a transform is still to read them."""
         super().__init__(storage, load, options, ".parquet")
         self._partitioned = final and options.part_format.partition_columns
         self._partition_by = options.feed.partition_by if final else None
@@ -92,7 +93,7 @@ class PartWriter(_Spool):
         self._writer: pq.ParquetWriter | None = None
 
     def expect(self, columns: Columns) -> None:
-        """The columns of the tables that follow. A table may leave out those in which it has no value."""
+        """Sets the columns of the tables that follow. A table may leave out those in which it has no value."""
         self._schema = arrow_schema(columns + ROW_COLUMNS)
         self._day_column = partition_column(columns, self._partition_by)
 
@@ -140,6 +141,8 @@ class PartWriter(_Spool):
 
 
 class RejectWriter(_Spool):
+    """Writes rejects as JSON lines."""
+
     def __init__(self, storage: Storage, load: Load, options: ReadOptions) -> None:
         super().__init__(storage, load, options, ".jsonl")
 
@@ -150,7 +153,7 @@ class RejectWriter(_Spool):
         text = None if self._options.declared.redacts else original.decode(encoding, errors="backslashreplace")
         is_exact = text is None or text.encode(errors="replace") == original
         entry = {
-            "format": FORMAT,
+            "format": _REJECT_FORMAT,
             "source_uri": self._load.file.uri,
             "source_generation": self._load.file.generation,
             "source_record": number,
@@ -173,7 +176,7 @@ _UPLOADS_AT_ONCE = 4
 
 
 class DayPartWriter:
-    """Keeps no file open for each day. It holds rows up to `day_sort_bytes`, and then writes out all their days."""
+    """Writes a part for each day of the rows. It sorts `day_sort_bytes` of them at a time, and keeps no file open."""
 
     def __init__(self, storage: Storage, load: Load, options: ReadOptions) -> None:
         self._storage = storage
@@ -230,7 +233,7 @@ class DayPartWriter:
 
 
 def part_writer(storage: Storage, load: Load, options: ReadOptions, *, final: bool) -> PartWriter | DayPartWriter:
-    """Parts are `final` unless a transform is still to read them."""
+    """The writer that the destination needs. Parts are `final` unless a transform is still to read them."""
     if final and options.run_id and options.feed.partition_by and options.part_format.one_day_per_part:
         return DayPartWriter(storage, load, options)
     return PartWriter(storage, load, options, final=final)

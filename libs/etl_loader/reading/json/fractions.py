@@ -28,7 +28,7 @@ _POWERS_LOW = np.array([float(power - Fraction(float(power))) for power in _POWE
 
 
 def rounded_fractions(codes: Codes, *, long_doubles_fit: bool) -> list[int]:
-    """Offsets of every such number, and perhaps of some look-alikes in strings. Integers are left to the caller.
+    """The offsets of the fractions that a double would round, and perhaps of some look-alikes in strings.
 
     The text ends with a brace and a line break. With `long_doubles_fit`, C's 0.10000000000000001 is not rounded.
     """
@@ -58,7 +58,7 @@ def _long_runs(flags: Flags) -> tuple[Offsets, Offsets]:
 
 
 def _cleared(codes: Codes, starts: Offsets, ends: Offsets, long_doubles_fit: bool) -> Flags:
-    """Clears in bulk what nearly all long numbers are: integers, and doubles as a program prints them."""
+    """Which of these long numbers are surely not rounded: integers, and doubles as a program prints them."""
     exponents, literal_ends = _exponents(codes, ends)
     literals = stretches(codes, starts, np.minimum(literal_ends, np.append(starts[1:], len(codes))))
     points = numbers(pc.find_substring(literals, "."), np.int32)

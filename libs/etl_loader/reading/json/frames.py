@@ -34,7 +34,7 @@ class Frames:
         return Frames(self.text, self.starts[:count], self.ends[:count], self.joined[:count])
 
     def usable(self, brackets: bytes = b"{}") -> Flags:
-        """Those that lie between these brackets and are UTF-8. Arrow's parser lets any bytes through."""
+        """Which frames lie between these brackets and are UTF-8. Arrow's parser lets any bytes through."""
         codes = np.frombuffer(self.text, np.uint8)
         flags: Flags = (codes[self.starts] == brackets[0]) & (codes[self.ends - 1] == brackets[1])
         if len(self):
@@ -42,7 +42,7 @@ class Frames:
         return flags
 
     def followed_by_an_object(self) -> Flags:
-        """Which no value inside a record is."""
+        """Which frames have an object right after them. Such a frame cannot be the inside of a broken record."""
         opens = np.frombuffer(self.text, np.uint8)[self.starts[1:]] == _OPEN
         return np.append(self.joined[:-1] & opens, False)[: len(self)]
 
@@ -56,7 +56,7 @@ def frame_lines(text: bytearray) -> Frames:
 
 
 def frame_objects(text: bytearray, *, in_array: bool) -> Frames:
-    """`text` must start with an object."""
+    """Frames for the top-level objects of `text`, which starts with one."""
     codes = np.frombuffer(text, np.uint8)
     braces = np.flatnonzero(((codes == _OPEN) | (codes == _CLOSE)) > in_strings(codes))
     opens = codes[braces] == _OPEN
@@ -99,7 +99,7 @@ _COMMA = ord(",")
 
 
 class Page(NamedTuple):
-    """It is JSON if each of its frames is."""
+    """A small top-level array or envelope. It is valid JSON if each of its frames is."""
 
     start: int
     end: int
@@ -108,7 +108,7 @@ class Page(NamedTuple):
 
 
 def frame_pages(values: Frames, path: tuple[str, ...], limit: int) -> tuple[Frames, list[Page]]:
-    """`values` frames the top-level values. Those of up to `limit` bytes with one array at `path` are pages."""
+    """Frames for the records of each top-level value of up to `limit` bytes that has one array at `path`."""
     is_page = values.usable(b"{}" if path else b"[]") & (values.ends - values.starts <= limit)
     pages = Spans(values.starts, values.ends).where(is_page)
     outline = Outline(joined(stretches(values.text, *pages), b"\n"))

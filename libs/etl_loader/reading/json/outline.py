@@ -29,7 +29,7 @@ class Spans(NamedTuple):
 
 
 class Outline:
-    """Each text ends with a line break. It need not be JSON: what is found in it is only right if it is."""
+    """An index of texts that each end with a line break. Its answers are right for those that are valid JSON."""
 
     def __init__(self, texts: pa.Array) -> None:
         self.codes, self.offsets = codes, offsets = laid_out(texts)
@@ -61,7 +61,7 @@ class Outline:
         return self._by_level[level]
 
     def values(self, key: str, level: int, within: Spans | None) -> Spans:
-        """Those of this key in the objects at this level. A key with needless escapes is missed."""
+        """Where the values of this key are, in the objects at this level. A key with needless escapes is missed."""
         marks, colons = self._colons(level)
         last = trimmed(self.codes, marks[colons - 1], marks[colons]).ends - 1
         is_found = np.zeros(len(colons), np.bool_)
@@ -91,7 +91,7 @@ class Outline:
 
 
 def trimmed(codes: Codes, starts: Offsets, ends: Offsets) -> Spans:
-    """Without the blanks at either end, unless there are very many."""
+    """The spans without the blanks at either end, unless there are very many."""
     for _ in range(_MOST_BLANKS):
         if not (trailing := (starts < ends) & _IS_BLANK.take(codes.take(ends - 1))).any():
             break

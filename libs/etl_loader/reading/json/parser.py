@@ -29,7 +29,7 @@ class Parsed(NamedTuple):
 
 
 class Parser:
-    """Each text starts with `{`, and ends with `}` and a line break.
+    """Parses texts that each start with `{`, and end with `}` and a line break.
 
     JSON never has `{` after `}`, so if a run of them parses into as many objects, each text is one of them.
     """

@@ -73,12 +73,12 @@ class Aside:
 
     @property
     def path(self) -> Path:
-        """With 0 for each position."""
+        """The path of the values, with 0 for each index in an array."""
         steps = [step for field in self.chain[:-1] for step in ((field.key, 0) if field.repeated else (field.key,))]
         return (*steps, self.chain[-1].key)
 
     def of_rows(self, flags: Flags) -> "Aside":
-        """Those of the flagged records, which are numbered anew."""
+        """The values of the flagged records only, with those records numbered anew."""
         kept = flags[self.rows]
         return replace(
             self,
@@ -167,7 +167,7 @@ _LARGEST_INTEGER = b"%d" % (2**63 - 1)
 
 
 def compact_json(texts: pa.Array, tuning: Tuning) -> pa.Array:
-    """As `json_text` gives each value. Null for a text that may not be JSON."""
+    """Each text as the exact path would write it, or null if it may not be JSON."""
     if matching(texts, f"^{_SCALAR}$").all():
         return texts
     is_json = Parser(tuning).parse(joined(b'{"":', texts, b"}\n"), _ONLY_CHECK).flags
@@ -179,7 +179,7 @@ def compact_json(texts: pa.Array, tuning: Tuning) -> pa.Array:
 
 
 def can_be_counted(texts: pa.Array, stats: FieldStats) -> Flags:
-    """For a key with no column yet. False for an object or an array whose inside could still change the column."""
+    """Which values `count_texts` can count: all but objects and arrays whose insides could still decide the column."""
     first = _first_codes(texts)
     flags: Flags = (first != ord("[")) & ((first != ord("{")) | stats.is_surely_a_map)
     if "array" in stats.elements.kinds:
@@ -188,7 +188,7 @@ def can_be_counted(texts: pa.Array, stats: FieldStats) -> Flags:
 
 
 def count_texts(texts: pa.Array, stats: FieldStats) -> None:
-    """Adds the type counts that the exact path would have made, as far as `can_be_counted` leaves any to matter."""
+    """Adds the kinds of these values to the statistics, as the exact path would."""
     first, is_number = _first_codes(texts), np.ones(len(texts), np.bool_)
     for kind, codes in _KINDS.items():
         if (flags := np.isin(first, list(codes))).any():

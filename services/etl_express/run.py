@@ -1,0 +1,117 @@
+"""Runs a plan as a batch would, within the memory and the time of one call."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import IO
+
+from etl_core.gcp.clients import Google
+from etl_core.gcp.storage import GcsBucket
+from etl_core.model.history import Entry
+from etl_core.model.loads import SourceFile, StagedObject
+from etl_core.state.plans import Plan, RunStep
+from etl_loader.bootstrap import connect
+from etl_loader.errors import BadFileError
+from etl_loader.reading.compression import open_unpacked
+from etl_loader.reading.source import Source
+from etl_loader.run import JobRun
+from etl_loader.staging.cloud_storage import CloudStorage
+from etl_loader.staging.engine import InProcessEngine
+from etl_loader.staging.range_reader import read_range
+from etl_loader.staging.tasks import Outcome, Storage, Task
+from etl_transform import load
+
+_STEP_BYTES = 2**20
+# Files of up to this much text spend their time on the upload, so several are read at once. Others are read alone.
+_TINY_BYTES = 2**19
+_TINY_AT_ONCE = 8
+# On Cloud Run a temporary file is memory too, so a part or a file of rejects is uploaded when it has this size.
+_PART_BYTES = 32 * 2**20
+
+
+class HeldFiles:
+    """A Storage that downloads each file once, and measures it. The trigger keeps their stored bytes within `limit`."""
+
+    def __init__(self, storage: Storage, limit: int) -> None:
+        self.limit = limit
+        self._storage = storage
+        self._stored: dict[SourceFile, bytes] = {}
+        self._text_sizes: dict[SourceFile, int] = {}
+
+    def fetch(self, file: SourceFile) -> None:
+        self._text_sizes[file] = 0
+        # The task that reads a missing or damaged file meets the same fault, and reports it with its place.
+        with suppress(BadFileError):
+            stored = self._stored[file] = self._storage.read(file, 0, file.size) if file.size else b""
+            _, text = open_unpacked(Source(file.size, lambda start, end: stored[start:end]), 0)
+            while self._text_sizes[file] <= self.limit and (step := text.read1(_STEP_BYTES)):
+                self._text_sizes[file] += len(step)
+
+    def text_size(self, file: SourceFile) -> int:
+        """The unpacked size. Counting stops just past the limit."""
+        return self._text_sizes[file]
+
+    def read(self, file: SourceFile, start: int, end: int) -> bytes:
+        return self._stored[file][start:end] if file in self._stored else self._storage.read(file, start, end)
+
+    def write(self, name: str, content: IO[bytes], size: int) -> StagedObject:
+        return self._storage.write(name, content, size)
+
+
+@dataclass(frozen=True)
+class ExpressEngine(InProcessEngine):
+    storage: HeldFiles
+
+    def run(self, tasks: list[Task]) -> list[Outcome]:
+        tiny = [index for index, task in enumerate(tasks) if self.storage.text_size(task.load.file) <= _TINY_BYTES]
+        with ThreadPoolExecutor(_TINY_AT_ONCE) as pool:
+            done = dict(zip(tiny, pool.map(lambda index: self._read(tasks[index]), tiny), strict=True))
+        return [done.get(index) or self._read(task) for index, task in enumerate(tasks)]
+
+    def _read(self, task: Task) -> Outcome:
+        options = replace(task.options, tuning=replace(task.options.tuning, part_bytes=_PART_BYTES))
+        return read_range(self.storage, replace(task, options=options))
+
+
+def run_plan(google: Google, plan: Plan) -> list[Entry]:
+    """Returns the last entries of the loads that it has ended."""
+    files = HeldFiles(CloudStorage(google, plan.stage.state_bucket), plan.stage.settings.express_max_bytes)
+    with connect(google, plan, lambda _: ExpressEngine(files), partial(_bucket, google)) as job:
+        job.ledger.state.each(files.fetch, [claim.ticket.load.file for claim in plan.claims])
+        if (small := _within_limit(job, files)).plan.claims or not plan.claims:
+            load(small)
+        return small.ended
+
+
+def _within_limit(job: JobRun, files: HeldFiles) -> JobRun:
+    """The job with as many files as one call reads, by their unpacked size. The others go back to the queue."""
+    kept, closed_names, room = [], set(), files.limit
+    for claim in job.plan.claims:
+        load = claim.ticket.load
+        size = files.text_size(load.file)
+        if size > files.limit:
+            reason = f"Decompressed, it is larger than express_max_bytes ({files.limit:,})."
+            job.ledger.interrupt(load, job.plan.id, "needs_spark", reason)
+        elif load.file.name in closed_names:
+            # The generations of a name keep their order.
+            continue
+        elif size > room:
+            job.ledger.interrupt(load, job.plan.id, "deferred", "It waits for the next express call.")
+        else:
+            kept.append(claim)
+            room -= size
+            continue
+        closed_names.add(load.file.name)
+    work = job.plan.work
+    return (
+        job
+        if isinstance(work, RunStep)
+        else replace(job, plan=replace(job.plan, work=replace(work, claims=tuple(kept))))
+    )
+
+
+@cache
+def _bucket(google: Google, name: str) -> GcsBucket:
+    """Kept from call to call, with its token and its connections."""
+    return GcsBucket(google.storage(), name)
