@@ -40,7 +40,7 @@ class Pipeline:
         for one in loads:
             self.ledger.queue.add(Ticket(one, self.world.now()))
         self.world.sleep(2)
-        for claim in self.scheduler.fill_slots().claims:
+        for claim in (claim for plan in self.scheduler.fill_slots().plans for claim in plan.claims):
             history = self.ledger.history(claim.ticket.load.file.name)
             old = tuple(history.loads[load_id].load for load_id in claim.supersedes)
             self.ledger.finish(Manifest(claim.ticket.load, "run", NOON, Staged(Counts(rows, rows)), None, old), "off")

@@ -118,7 +118,7 @@ def test_a_receiver_of_lineage_that_hangs_holds_no_message_back(cloud, monkeypat
         if method == TO_GOOGLE:
             answer.wait(30)
 
-    monkeypatch.setattr(cloud.faults, "_take", hang)
+    monkeypatch.setattr(cloud.faults, "take_failure", hang)
 
     sweep = threading.Thread(target=stage.sweep)
     sweep.start()
