@@ -35,10 +35,6 @@ _OPTIONAL_VARIABLES = {
 STAGE_LABEL = "lakedrop-stage"
 
 
-def shipped_schema_file(feed: Feed) -> str:
-    return feed.names.schema_file
-
-
 def default_feed(settings: Settings) -> Feed:
     """The feed that every stage has, for `input/*.json`. The settings stand in for its keys."""
     return Feed(

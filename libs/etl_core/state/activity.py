@@ -139,7 +139,8 @@ class EndedIndex:
 def last_entries(journal_documents: Iterable[Stored]) -> Iterator[Entry]:
     for stored in journal_documents:
         with skipping_unreadable():
-            if not stored.name.endswith("/") and (entry := decode(Entry, stored.text, stored.name)).is_last:
+            entry = None if stored.name.endswith("/") else decode(Entry, stored.text, stored.name)
+            if entry and entry.is_last and not entry.load.is_scratch:
                 yield entry
 
 

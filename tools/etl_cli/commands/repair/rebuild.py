@@ -26,7 +26,6 @@ from etl_cli.targets.progress import request_task
 from etl_cli.targets.saved_settings import chosen_settings
 from etl_cli.targets.target import Target
 from etl_core.config.feed import DEFAULT_FEED, Feed
-from etl_core.config.stage import shipped_schema_file
 from etl_core.model.tasks import Task
 from etl_core.model.unloads import readable_copy
 from etl_core.state.bucket import stored_generations
@@ -86,7 +85,7 @@ def _schema_text(target: Target, choice: StageChoice, feed: Feed) -> str | None:
     if not feed.schema_file:
         return None
     if choice.deployed:
-        stored = target.bucket(target.stage.processed_bucket).read(target.stage.scripts + shipped_schema_file(feed))
+        stored = target.bucket(target.stage.processed_bucket).read(target.stage.scripts + feed.names.schema_file)
         return stored.text if stored else None
     path = Path(chosen_settings(choice, loading=False).project.folder, feed.schema_file)
     try:
