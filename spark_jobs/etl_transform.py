@@ -9,6 +9,7 @@ from functools import partial
 
 from etl_core.logs import log_to_stdout
 from etl_core.model.loads import Failed, Staged
+from etl_core.state.plans import RunStep
 from etl_loader.bootstrap import connect
 from etl_loader.run import JobRun
 from etl_loader.staging.driver import Reading
@@ -17,7 +18,7 @@ from etl_loader.tasks.survey import survey_files
 
 
 def load(job: JobRun) -> None:
-    if job.plan.task:
+    if isinstance(job.plan.work, RunStep):
         run_step(job)
         return
     with job.reporting_errors():

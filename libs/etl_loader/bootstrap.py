@@ -26,7 +26,7 @@ def connect(
     new_engine: Callable[[CloudStorage], Engine],
     bucket: Callable[[str], GcsBucket] | None = None,
 ) -> Iterator[JobRun]:
-    """A host that runs many plans gives `bucket`, to keep its connections."""
+    """Yields the JobRun for a plan. A host that runs many gives `bucket`, to keep its connections."""
     stage, bucket = plan.stage, bucket or partial(GcsBucket, google.storage())
     log("started", f"Release {stage.release} has {len(plan.claims)} file(s) to load", batch=plan.batch_id)
     state, processed = bucket(stage.state_bucket), bucket(stage.processed_bucket)

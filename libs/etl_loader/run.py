@@ -25,6 +25,8 @@ from etl_loader.staging.tasks import ReadOptions
 
 @dataclass(frozen=True)
 class Unread:
+    """A load of the plan that has no manifest yet."""
+
     load: Load
     supersedes: tuple[Load, ...] = ()
     # Above 0 for a generation that waits, not yet claimed, behind that many others of its name in the plan.
@@ -34,6 +36,8 @@ class Unread:
 
 @dataclass(frozen=True)
 class JobRun:
+    """One run of a plan, with the services that it uses."""
+
     plan: Plan
     # Unique to this process, even when one plan runs twice.
     run_id: str
@@ -52,7 +56,7 @@ class JobRun:
 
     @cached_property
     def destination(self) -> Destination:
-        """A rebuild's loads go to its own table, and its steps work on the live one."""
+        """The plan's table: the live one, or for a rebuild's loads the rebuild's own."""
         table = self.open_table(self.plan.feed)
         version = self.plan.claims[0].ticket.load.rebuild if self.plan.claims else ""
         return table.rebuilt(version) if version else table
@@ -77,7 +81,7 @@ class JobRun:
         return prepare_reading(loads, options, stage, self.ledger.state, self.processed, self.engine, self.hash_key)
 
     def turns(self, unread: Sequence[Unread]) -> Iterator[list[Unread]]:
-        """Generations of one name are read together, but each is claimed only once the one before it has ended."""
+        """The loads in groups to commit in order. A name's next generation is claimed once the last has ended."""
 
         def claim(item: Unread) -> Manifest | Unread | None:
             self.ledger.start_in_turn(item.load, self.plan)
@@ -118,7 +122,7 @@ class JobRun:
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
-        """Leaves the real reason in the ledger, where Dataproc would say only that the job failed."""
+        """On an error, requeues the plan's loads with its reason. Dataproc would say only that the job failed."""
         try:
             yield
         except Exception as error:
@@ -133,7 +137,7 @@ class JobRun:
             raise
 
     def _admitted(self, unread: list[Unread], read_for: str | None = None) -> list[Unread]:
-        """Asked after their claims. While a rebuild swaps their table, or once it has, they go back to the queue."""
+        """The claimed loads with their table's version. They are requeued instead if a rebuild is swapping it."""
         if not unread:
             return []
         version = self.ledger.tasks.current().version_for(unread[0].load)
@@ -144,6 +148,7 @@ class JobRun:
         return []
 
     def _look_up(self, item: Unread) -> Manifest | Unread | None:
+        """The load's manifest if it is committed, else the load to read. None if it is no longer this plan's."""
         load = item.load
         journal = self._journals[load.id] = self.ledger.journal(load.file.name)
         history = journal.history_for(load, replacing=False)
@@ -205,6 +210,6 @@ def cause_of(error: Exception) -> Cause:
 
 
 def error_summary(error: Exception) -> str:
-    """Spark wraps a task's error in a Java stack trace, whose frames say nothing to a user."""
+    """The error's text on one line, without the stack frames that Spark puts in it."""
     lines = [line for line in str(error).splitlines() if line.strip() and not line[0].isspace()]
     return " ".join(dict.fromkeys(lines)) or type(error).__name__

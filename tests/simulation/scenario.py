@@ -23,7 +23,7 @@ from etl_core.state.queue import Ticket
 from etl_loader.destinations.registry import Clients, open_table
 from etl_loader.run import JobRun, cause_of
 from etl_transform import load as load_plan
-from etl_trigger.outbox.folder import Folder
+from etl_trigger.outbox.delivery import Folder
 from etl_trigger.outbox.topic import Topic
 from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.scheduler.runner import Stopped

@@ -1,4 +1,4 @@
-"""Handing one event to one receiver."""
+"""The receivers of lineage events: Google Data Lineage, and any OpenLineage URL."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class RefusedEventError(LakedropError):
 
 
 def receivers(stage: Stage, google: Google) -> dict[Receiver, Connect]:
-    """Those that the lineage setting sends to."""
+    """The receivers that the lineage setting names."""
     settings = stage.settings
     check_lineage(settings)
 
@@ -103,7 +103,7 @@ class _Endpoint:
         return request
 
     def _quoted(self, text: str) -> str:
-        """Some servers repeat the request's headers, whole or cut short, in an error."""
+        """The text for a message, withheld if it has part of the token: some servers echo the request's headers."""
         token = self.token or ""
         starts = range(max(1, len(token) - _TOKEN_PIECE + 1))
         if token and any(token[start : start + _TOKEN_PIECE] in text for start in starts):

@@ -1,4 +1,4 @@
-"""Publishing to the stage's Pub/Sub topic.
+"""The messages of the stage's Pub/Sub topic, whose keys docs/operating/signals.md lists, and their publishing.
 
 Until a load's message has been taken, its ticket stays in the queue or the message waits in the outbox. Trying the
 topic first spares a write for each load, and spares subscribers the wait for a sweep.
@@ -7,6 +7,7 @@ topic first spares a write for each load, and spares subscribers the wait for a 
 import base64
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -20,10 +21,9 @@ from etl_core.model.history import Entry
 from etl_core.state.bucket import Stored
 from etl_core.state.documents import decode, encode
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import Endings
+from etl_core.state.outbox import EndedTask, Endings
 from etl_core.state.partitions import Partitions, partitions_of
 from etl_trigger.outbox.lineage_event import Json
-from etl_trigger.outbox.messages import attributes, load_message, task_message
 from etl_trigger.outbox.senders import RefusedEventError
 
 # Raises RefusedEventError or UnavailableError.
@@ -33,6 +33,12 @@ _LOADS_IN_A_REQUEST = 10
 # Other files may be waiting for the caller, so a topic that is down costs it one short try in this time.
 _PAUSE = timedelta(minutes=1)
 _TIMEOUT_SECONDS = 3
+# With these, ten messages stay well below the 10 MB of a request.
+_MOST_LISTED = 1000
+_LONGEST_TEXT = 2000
+_LONGEST_COLUMN = 600
+# A value may have 1,024 bytes, which is also the limit of an object's name.
+_ATTRIBUTES = ("id", "kind", "stage", "feed", "file", "state")
 
 
 class Topic:
@@ -43,7 +49,7 @@ class Topic:
         self._paused_until: datetime | None = None
 
     def announce(self, last_entries: Sequence[Entry]) -> None:
-        """When it returns, each load's message is with Pub/Sub or in the outbox."""
+        """Publishes a message for each ended load, or else leaves it in the outbox."""
         starts = range(0, len(last_entries) if self._stage.topic else 0, _LOADS_IN_A_REQUEST)
         pages = [Endings(tuple(last_entries[start : start + _LOADS_IN_A_REQUEST])) for start in starts]
         self._ledger.state.each(self._send_or_keep, pages)
@@ -75,7 +81,7 @@ class Topic:
 
 
 def publisher(stage: Stage, google: Google) -> Publish:
-    """One REST call is all that is needed of Pub/Sub. Its client would add gRPC and threads of its own."""
+    """Returns a function that publishes by REST. Pub/Sub's client would add gRPC and threads of its own."""
     session, url = cache(google.session), google.url("pubsub", f"v1/{stage.topic}:publish")
 
     def publish(messages: Sequence[Json]) -> None:
@@ -96,3 +102,61 @@ def publisher(stage: Stage, google: Google) -> Publish:
 
 def _data(message: Json) -> str:
     return base64.b64encode(json.dumps(message).encode()).decode()
+
+
+def load_message(stage: Stage, last: Entry, partitions: Sequence[Partitions]) -> Json:
+    """The message for an ended load. `partitions` are those of the rows that it added or replaced."""
+    load = last.load
+    days = sorted({day for some in partitions for day in some.days}, key=lambda day: day or "")
+    return {
+        "id": load.id,
+        "kind": "load",
+        "stage": stage.prefix,
+        "feed": load.feed,
+        "destination": load.destination,
+        "file": load.file.name,
+        "generation": str(load.file.generation),
+        "state": last.state,
+        "changed": bool(partitions),
+        "counts": asdict(last.counts),
+        "partition_column": partitions[0].column if partitions else None,
+        "partitions": days if len(days) <= _MOST_LISTED else None,
+        "new_columns": [column[:_LONGEST_COLUMN] for column in last.new_columns],
+        "replaces": list(last.supersedes[:_MOST_LISTED]),
+        "duplicate_of": last.duplicate_of,
+        "superseded_by": last.superseded_by,
+        "unloaded_by": last.unloaded_by,
+        "error": last.reason and last.reason[:_LONGEST_TEXT],
+        "landed_at": _time(load.file.landed_at),
+        "finished_at": _time(last.at),
+    }
+
+
+def task_message(stage: Stage, task: EndedTask) -> Json:
+    outcome = task.outcome
+    return {
+        "id": task.id,
+        "kind": task.kind,
+        "stage": stage.prefix,
+        "feed": task.feeds[0] if len(task.feeds) == 1 else None,
+        "feeds": list(task.feeds),
+        "file": task.files[0] if len(task.files) == 1 else None,
+        "files": list(task.files),
+        "state": outcome.state,
+        "changed": outcome.state == "done" and (task.kind == "rebuild" or outcome.rows > 0),
+        "counts": {"files": outcome.files, "rows": outcome.rows},
+        "partitions": None,
+        "new_columns": [],
+        "error": outcome.message[:_LONGEST_TEXT] if outcome.state == "failed" else None,
+        "finished_at": _time(task.at),
+    }
+
+
+def attributes(message: Json) -> dict[str, str]:
+    """The message's attributes, as text. A subscription's filter sees only these."""
+    flags = {name: "true" if message[name] else "false" for name in ("changed", "new_columns")}
+    return {name: message[name] for name in _ATTRIBUTES if message.get(name)} | flags
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds")
