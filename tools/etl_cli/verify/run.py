@@ -17,7 +17,7 @@ from etl_cli.verify.steps import FINAL_ROWS, PROMISES, Fault, Promise, Result, R
 from etl_core.config.feed import Feed, is_scratch
 from etl_core.config.globs import fixed_folder, matches
 from etl_core.errors import UnavailableError
-from etl_core.model.history import Progress
+from etl_core.model.history import Entry, Progress
 from etl_core.model.loads import SourceFile
 from etl_core.model.tasks import Task, TaskOutcome
 from etl_core.state.bucket import NameRange, all_versions
@@ -28,6 +28,11 @@ from etl_core.state.sweep_record import last_problems, last_sweep
 _LONGEST_EVENT_SECONDS = 180
 # The sweep is called every minute, and may take a few.
 _SWEEP_SECONDS = 300
+
+
+def _setbacks(progress: Progress) -> list[Entry]:
+    """The entries of the attempts that went wrong."""
+    return [entry for entry in progress.entries if entry.cause not in (None, "deferred")]
 
 
 @dataclass(frozen=True)
@@ -119,8 +124,10 @@ class Verification:
 
     def _judge(self, promise: Promise, route: Route, progress: Progress) -> str | Fault | None:
         """The load's result, or None while it may yet succeed. One crash is allowed, but no refusal."""
-        setbacks = [entry for entry in progress.entries if entry.cause]
-        if setbacks and (setbacks[-1].cause in ("refused", "needs_spark") or progress.setbacks("crash") > 1):
+        setbacks = _setbacks(progress)
+        if setbacks and (
+            setbacks[-1].cause in ("refused", "needs_spark") or sum(one.cause != "quota" for one in setbacks) > 1
+        ):
             return self.faults.interrupted(route, setbacks[-1])
         if route.engine == "express" and (batches := [one for one in progress.attempts if not one.deadline]):
             return self.faults.wrong_engine(batches[0])
@@ -136,7 +143,7 @@ class Verification:
             return self.faults.no_event(waited)
         if waited <= self.timeout:
             return None
-        if progress and (setbacks := [entry for entry in progress.entries if entry.cause]):
+        if progress and (setbacks := _setbacks(progress)):
             return self.faults.interrupted(Route(progress.load.destination, "spark"), setbacks[-1])
         return self.faults.too_slow(
             waited, progress.last if progress else None, last_problems(self.target.ledger.state)
