@@ -15,8 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from etl_core.errors import LakedropError
 from etl_core.model.loads import Load, StagedObject
 from etl_loader.errors import BadFileError
-from etl_loader.keys.checks import require_columns
-from etl_loader.keys.fields import KeyFields
+from etl_loader.keys.fields import KeyFields, require_columns
 from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns, Schema
 from etl_loader.schema.growth import as_table_columns

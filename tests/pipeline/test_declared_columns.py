@@ -79,15 +79,17 @@ def written(monkeypatch):
 def test_no_byte_outside_the_raw_bucket_holds_a_dropped_or_hashed_value(cloud, written, capsys, destination):
     stage = Stepped(cloud, feeds=PRIVATE.format(destination))
     odd = [{"c": {"ssn": ["private-list"], "email": {"private-key": 1}}}, {"c": "private-parent"}, PERSON | {"age": -1}]
+    odd += [{"c[ssn]": "private-flat", "c[0]": {"\ufeffssn ": "private-flat", "email[1]": "private-flat"}}]
     broken = '{"c": {"ssn": private-bare}}\n{"c": {"ssn": "private-cut\n'
 
     stage.land("people/a.json", json_lines(*[PERSON] * 5, *odd) + broken)
     stage.land("people/b.json", json_lines({"c": {"SSN": "private-case"}}))
+    stage.land("people/d.json", json_lines({"c_ssn": "private-case"}))
     stage.land("people/c.json", '[{"c": {"ssn" "private-array"}}]')
     stage.drain()
     stage.sweep()
 
-    assert sorted(stage.states()) == ["failed", "failed", "loaded"]
+    assert sorted(stage.states()) == ["failed", "failed", "failed", "loaded"]
     key = read_hash_key(cloud.google, stage.stage)
     assert emails(stage) == [hmac.new(key, b"private-email", "sha256").hexdigest()] * 5
     assert {"staging", "rejects", "manifests", "outbox", "plans"} <= {name.split("/")[0] for name, _ in written}
@@ -100,7 +102,7 @@ def test_no_byte_outside_the_raw_bucket_holds_a_dropped_or_hashed_value(cloud, w
         b"".join(map(readable, [*files, *(content for _, content in written)])) + capsys.readouterr().out.encode()
     )
     assert [mark for mark in (b"public-city", b"lakedrop_load", b"a.json is published") if mark not in everything] == []
-    assert re.findall(rb"private-(?:ssn|email|list|key|parent|bare|cut|case|array)", everything) == []
+    assert re.findall(rb"private-(?:ssn|email|list|key|parent|bare|cut|case|flat|array)", everything) == []
 
 
 def test_a_local_stage_keeps_its_key_and_the_setting_pins_another(cloud):

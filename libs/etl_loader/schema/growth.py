@@ -9,6 +9,7 @@ from etl_loader.schema.paths import Key, Path
 from etl_loader.schema.stats import (
     MAX_FIELDS,
     MAX_ID_FIELDS,
+    MAX_KEY_LENGTH,
     FieldStats,
     TypeCounts,
     is_map,
@@ -23,10 +24,13 @@ _LONG_SHARE = 0.1
 # Strings come last, because a placeholder such as "n/a" is the usual intruder.
 _IN_A_TIE = ("object", "array", "number", "boolean", "string")
 
+# The keys that lead from the record to an object.
+_Keys = tuple[Key, ...]
+
 
 def grow(columns: Columns, stats: FieldStats, declared: Declared) -> Columns:
     """The columns after a file with these statistics."""
-    return _within_limit(_grown(columns, stats, declared, 1))
+    return _within_limit(_grown(columns, stats, declared, ()))
 
 
 def merge_into_table_schema(table: Columns, incoming: Columns, *, top: bool = True) -> Columns:
@@ -66,7 +70,7 @@ def pending(columns: Columns, stats: FieldStats, path: Path = ()) -> Iterator[Pa
         if column := existing.get(key):
             if column.fields:
                 yield from pending(column.fields, node, (*path, key, 0) if column.repeated else (*path, key))
-        elif _inferred(key, node, len(path) + 1) is None:
+        elif _inferred(key, node, tuple(step for step in path if isinstance(step, str))) is None:
             yield (*path, key)
 
 
@@ -94,10 +98,10 @@ def _within_limit(columns: Columns) -> Columns:
     return columns
 
 
-def _grown(columns: Columns, stats: FieldStats, declared: Declared, depth: int) -> Columns:
+def _grown(columns: Columns, stats: FieldStats, declared: Declared, parents: _Keys) -> Columns:
     result = list(columns)
     places = {column.key: index for index, column in enumerate(columns) if not column.retired}
-    admitted = _admitted(columns, stats, declared, depth)
+    admitted = _admitted(columns, stats, declared, parents)
     added = []
     for key in dict.fromkeys((*stats.fields, *declared.fields)):
         node, wanted = stats.fields.get(key) or FieldStats(), declared.fields.get(key)
@@ -105,28 +109,30 @@ def _grown(columns: Columns, stats: FieldStats, declared: Declared, depth: int) 
         if wanted and (place is None or not _satisfies(result[place], wanted)):
             place = _redirect(result, key, wanted)
         if place is not None:
-            result[place] = _grown_column(result[place], node, wanted or UNDECLARED, depth)
+            result[place] = _grown_column(result[place], node, wanted or UNDECLARED, parents)
         elif wanted:
-            added.append(_declared(key, node, wanted, depth))
-        elif key in admitted and (column := _inferred(key, node, depth)):
+            added.append(_declared(key, node, wanted, parents))
+        elif key in admitted and (column := _inferred(key, node, parents)):
             added.append(column)
-    names = new_names([column.key for column in added], columns, top=depth == 1)
+    names = new_names([column.key for column in added], columns, top=not parents)
     return (*result, *(replace(column, name=name) for column, name in zip(added, names, strict=True)))
 
 
-def _grown_column(column: Column, stats: FieldStats, declared: Declared, depth: int) -> Column:
+def _grown_column(column: Column, stats: FieldStats, declared: Declared, parents: _Keys) -> Column:
     """An existing column after the file. Every one passes through here, at any depth; only an object changes."""
-    return replace(column, fields=_grown(column.fields, stats, declared, depth + 1)) if column.fields else column
+    if not column.fields:
+        return column
+    return replace(column, fields=_grown(column.fields, stats, declared, (*parents, column.key)))
 
 
-def _admitted(columns: Columns, stats: FieldStats, declared: Declared, depth: int) -> set[Key]:
+def _admitted(columns: Columns, stats: FieldStats, declared: Declared, parents: _Keys) -> set[Key]:
     """The new keys that may have columns. The values of the others are rescued."""
     taken = {*live(columns), *declared.fields, *entries_without_columns(columns, stats, declared)}
     keys = [key for key in stats.fields if key not in taken and not is_too_long(key)]
     ids = set(filter(looks_like_id, keys))
     if ids and max(stats.new_ids, len(ids) + sum(looks_like_id(column.key) for column in columns)) > MAX_ID_FIELDS:
         keys = [key for key in keys if key not in ids]
-    return set() if depth > 1 and max(stats.new_keys, len(keys) + len(columns)) > MAX_FIELDS else set(keys)
+    return set() if parents and max(stats.new_keys, len(keys) + len(columns)) > MAX_FIELDS else set(keys)
 
 
 def _satisfies(column: Column, wanted: Declared) -> bool:
@@ -145,14 +151,14 @@ def _redirect(columns: list[Column], key: Key, wanted: Declared) -> int | None:
     return revived
 
 
-def _declared(key: Key, stats: FieldStats, wanted: Declared, depth: int) -> Column:
+def _declared(key: Key, stats: FieldStats, wanted: Declared, parents: _Keys) -> Column:
     if not wanted.fields:
         return Column(key, "", wanted.type, wanted.repeated)
     repeated = wanted.repeated or stats.values.kinds.get("array", 0) > stats.values.kinds.get("object", 0)
-    return Column(key, "", "object", repeated, _grown((), stats, wanted, depth + 1))
+    return Column(key, "", "object", repeated, _grown((), stats, wanted, (*parents, key)))
 
 
-def _inferred(key: Key, stats: FieldStats, depth: int, *, repeated: bool = False) -> Column | None:
+def _inferred(key: Key, stats: FieldStats, parents: _Keys, *, repeated: bool = False) -> Column | None:
     """An unnamed column for the key's commonest kind of value. None if it has held only nulls, {} and []."""
     types = stats.elements if repeated else stats.values
     if repeated and "array" in types.kinds:
@@ -162,17 +168,22 @@ def _inferred(key: Key, stats: FieldStats, depth: int, *, repeated: bool = False
     counts = {kind: round(types.kinds[kind]) or types.kinds[kind] for kind in _IN_A_TIE if kind in types.kinds}
     for kind in sorted(counts, key=counts.__getitem__, reverse=True):
         if kind == "array":
-            column = _inferred(key, stats, depth, repeated=True)
+            column = _inferred(key, stats, parents, repeated=True)
         elif kind != "object":
             column = Column(key, "", _number_type(types) if kind == "number" else kind, repeated)
-        elif depth >= MAX_DEPTH or stats.is_large_map or is_map(stats.inner_keys):
+        elif _is_too_deep((*parents, key)) or stats.is_large_map or is_map(stats.inner_keys):
             column = Column(key, "", "json", repeated)
         else:
-            fields = _grown((), stats, UNDECLARED, depth + 1)
+            fields = _grown((), stats, UNDECLARED, (*parents, key))
             column = Column(key, "", "object", repeated, fields) if fields else None
         if column:
             return column
     return None
+
+
+def _is_too_deep(keys: _Keys) -> bool:
+    """Whether the object here must be json: BigQuery nests no further, or rescued values would repeat a long path."""
+    return len(keys) >= MAX_DEPTH or sum(len(key or "") for key in keys) > MAX_KEY_LENGTH
 
 
 def _number_type(types: TypeCounts) -> str:

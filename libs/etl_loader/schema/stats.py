@@ -22,7 +22,8 @@ MAX_ID_FIELDS = 100
 MAX_ALIKE = 20
 # A longer key is data too. It gets no column, since the schema and each rescued value's path would repeat it.
 MAX_KEY_LENGTH = 1024
-_MAX_PATHS = 200_000
+# The paths outside maps that a file may have. Those that hold only nulls get no column, but cost as much to follow.
+_MAX_PATHS = 4 * MAX_COLUMNS
 # Twice what a table holds, so that only a file with large maps is ever checked.
 _PATHS_BETWEEN_CHECKS = 2 * MAX_COLUMNS
 

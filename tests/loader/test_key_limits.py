@@ -25,3 +25,17 @@ def test_a_very_long_key_is_rescued_and_stays_out_of_the_schema_and_the_report(e
 
 def test_a_nested_object_with_a_very_long_key_is_a_map(either_path):
     assert either_path.load(lines({"o": {LONG: 1}}) * 2).rows == [{"o": f'{{"{LONG}":1}}'}] * 2
+
+
+def test_an_object_under_a_very_long_path_is_json_so_that_misfits_do_not_each_repeat_the_path(either_path):
+    outer, inner = "p" * 600, "q" * 600
+
+    loaded = either_path.load(lines({outer: {inner: [{"k": 1}, {"k": 2}, {"k": "x"}]}}) * 2)
+
+    assert loaded.rows == [{"p" * 280: {"q" * 280: ['{"k":1}', '{"k":2}', '{"k":"x"}']}}] * 2
+
+
+def test_endless_keys_that_hold_only_nulls_count_towards_the_limit_on_columns(table):
+    records = [{f"o{n}": {f"k{n}x{inner}": None for inner in range(400)}} for n in range(150)]
+
+    assert "past 9,000 columns" in table.refusal(lines(*records))
