@@ -5,7 +5,7 @@ from etl_loader.errors import BadFileError
 # Records beyond those that the stored bytes pay for, at one a byte. It takes a few seconds to read this many.
 FREE_RECORDS = 500_000
 # What a row of an Arrow batch and a reject cost, beside a record on the exact path.
-_ARROW_ROWS_A_RECORD = 40
+_ARROW_ROWS_A_RECORD = 25
 _RECORDS_A_REJECT = 2
 
 # Reading gives up after this many rejects, or one for each kB of the file if that is more.
