@@ -33,7 +33,7 @@ def test_millions_of_bad_lines_are_not_read_to_the_end(table):
     error = table.refusal(gzip.compress(b'{"a": 1}\n') + repeated(b"x\n", 58))
 
     assert error.startswith("input/0.json: At line 2, byte 9: ")
-    assert "Reading stopped at the limit of 100,000 bad records" in error
+    assert "Reading stopped at the limit of 80,000 bad records" in error
 
 
 @pytest.mark.parametrize("record", [b'{"a": 1}\n', b'{\n  "a": 1\n}\n'], ids=["lines", "pretty"])

@@ -9,7 +9,7 @@ _ARROW_ROWS_A_RECORD = 25
 _RECORDS_A_REJECT = 2
 
 # Reading gives up after this many rejects, or one for each kB of the file if that is more.
-FREE_REJECTS = 100_000
+FREE_REJECTS = 80_000
 _BYTES_A_REJECT = 1000
 
 

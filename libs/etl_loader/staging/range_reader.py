@@ -88,6 +88,7 @@ class _Range:
         self._update_columns(has_rows=False)
         if not task.start:
             self._store(sample)
+            self._check_limits(sample)
             if sample.records:
                 outcome.first_record = describe_first(sample.records[0].value, self._options.feed)
             return sample.next_number
