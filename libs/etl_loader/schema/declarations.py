@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import product
 from typing import Any, Literal
 
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path
 from etl_loader.errors import BadFileError
-from etl_loader.schema.columns import MAX_DEPTH, decimal_digits, is_numeric
+from etl_loader.schema.columns import MAX_DEPTH, decimal_digits, is_numeric, plain_name
 from etl_loader.schema.paths import ANY_KEY, Key
-from etl_loader.schema.protected_keys import Place
 from etl_loader.schema.times import EPOCH_UNITS, is_pattern
 from etl_loader.schema.types import NAMED_TYPES, Fit, as_number, conversion_for, scalar_text
 
@@ -239,13 +239,13 @@ def feed_declarations(feed: Feed, schema_text: str | None) -> Declared:
 
 
 def _check_path_columns(declared: Declared, feed: Feed) -> None:
-    record = Place.of_record(declared.declarations)
-    for key in feed.path_columns:
-        if (place := record.child(key)) and (match := place.match) and not match.is_doubtful:
+    for declaration, key in product(declared.declarations, feed.path_columns):
+        is_named = declaration.keys == (ANY_KEY,) or plain_name(".".join(declaration.keys)) == plain_name(key)
+        if declaration.redaction and is_named:
             raise ValueError(
-                f"{match.declaration.path} has {match.declaration.redaction}, but path_columns takes {key} from the "
-                "object's name, which _source_uri, the ledger and logs show. Land the files under names without that "
-                f"value and take {key} out of path_columns, or take the {match.declaration.redaction} off"
+                f"{declaration.path} has {declaration.redaction}, but path_columns takes {key} from the object's name, "
+                "which _source_uri, the ledger and logs show. Land the files under names without that value and take "
+                f"{key} out of path_columns, or take the {declaration.redaction} off"
             )
 
 

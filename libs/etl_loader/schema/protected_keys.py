@@ -14,13 +14,11 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from etl_loader.schema.columns import column_name, in_ascii, plain_name
+from etl_loader.schema.declarations import Declaration
 from etl_loader.schema.paths import ANY_KEY
-
-if TYPE_CHECKING:
-    from etl_loader.schema.declarations import Declaration
 
 _AS_WRITTEN, _FLATTENED, _COLUMN_NAME, _WORDS = range(4)
 # A word, with the underscores that start it as in `_id`; or a mark that exporters put between levels.
