@@ -134,7 +134,7 @@ def _column_sources(datasets: list[Json], keys: Mapping[str, str]) -> Json:
 
 
 def _column_facets(staged: Staged, sources: Json) -> Json:
-    """As much as fits. A facet is left out whole, since half a schema would read as dropped columns."""
+    """The facets that fit in an event. Each is whole or absent, since half a schema reads as dropped columns."""
     if not staged.schema:
         return {}
     nested, flat = (

@@ -42,7 +42,7 @@ def due_scan(last: Scan | None, now: datetime, ledger: Ledger, stage: Stage) -> 
 
 
 def reconcile(scan: Scan, raw: Bucket, ledger: Ledger, stage: Stage) -> Iterator[Scan]:
-    """Works for one sweep's share of time. Yields its position after each step, so a failed call loses only one."""
+    """Queues unknown files for one sweep's time. Yields its position after each step, so a failure loses only one."""
     stop_at = ledger.clock.now() + _TIME_PER_SWEEP
     for position in _compare(scan, raw, ledger, stage):
         yield position
@@ -89,19 +89,19 @@ def _ranges(prefixes: Sequence[str], scan: Scan) -> list[NameRange]:
 
 
 def _past(prefix: str) -> str:
-    """Sorts after every name that starts with the prefix."""
+    """A string that sorts after every name that starts with the prefix."""
     return prefix[:-1] + "0" if prefix.endswith("/") else prefix + chr(sys.maxunicode)
 
 
 def _without_gap(names: NameRange, prefixes: Sequence[str]) -> NameRange | None:
-    """Goes on at the next prefix, so other people's objects between two feeds cost one call at most."""
+    """The range from its first watched prefix on, so that objects between two feeds cost one call at most."""
     if names.start.startswith(tuple(prefixes)):
         return names
     return next((NameRange(prefix, names.end) for prefix in prefixes if names.start < prefix < names.end), None)
 
 
 def _after(names: NameRange, page: Page) -> NameRange | None:
-    """Goes on by name, which stays valid for ever. Only a name with more versions than a page holds needs the token."""
+    """What is left of the range after a page. It resumes by name where it can, since a page token may expire."""
     if page.next_token is None:
         return None
     if page.files and page.files[-1].name > names.start:
