@@ -13,7 +13,6 @@ from etl_core.logs import log
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_loader.destinations.registry import google_clients, open_table
-from etl_loader.destinations.scratch import ScratchTables
 from etl_loader.run import JobRun
 from etl_loader.staging.cloud_storage import CloudStorage
 from etl_loader.staging.engine import Engine
@@ -34,5 +33,5 @@ def connect(
     ledger, raw = Ledger(state, Clock()).of_plan(plan), bucket(stage.raw_bucket)
     with closing(new_engine(CloudStorage(google, stage.state_bucket))) as engine:
         hash_key = partial(read_hash_key, google, stage)
-        tables, scratch = partial(open_table, stage, clients), ScratchTables(google, stage, clients)
-        yield JobRun(plan, uuid.uuid4().hex, ledger, raw, processed, tables, engine, hash_key, scratch)
+        tables = partial(open_table, stage, clients)
+        yield JobRun(plan, uuid.uuid4().hex, ledger, raw, processed, tables, engine, hash_key)

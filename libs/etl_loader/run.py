@@ -17,7 +17,6 @@ from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError, Refused
-from etl_loader.destinations.scratch import ScratchTables
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
 from etl_loader.staging.tasks import ReadOptions
@@ -48,7 +47,6 @@ class JobRun:
     engine: Engine
     # Fetches the key of hashed columns.
     hash_key: Callable[[], bytes] = bytes
-    scratch_tables: ScratchTables | None = None
     # The last entries of the loads that this run has ended.
     ended: list[Entry] = field(default_factory=list, init=False)
     # By load id: the journal in which this run found its claim.

@@ -52,6 +52,9 @@ class Bucket(Protocol):
 
     def read(self, name: str) -> Stored | None: ...
 
+    def download(self, name: str) -> bytes:
+        """The bytes of a data file, which must exist."""
+
     def write(self, name: str, text: str, *, replacing: int = ABSENT) -> bool:
         """Writes only if the live generation is `replacing`; by default, only if there is none.
 

@@ -6,6 +6,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, compress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from etl_core import objects
 from etl_core.destinations.locations import ParquetLocation
@@ -61,6 +65,10 @@ class ParquetDestination:
             return {f"{prefix}00000.parquet" for prefix in self._prefixes(load)} <= set(self._names(load))
 
         return set(compress(rows, self.processed.each(has_first_files, rows)))
+
+    def rows(self) -> list[dict[str, Any]]:
+        contents = (self.processed.download(file.name) for file in self.files())
+        return [row for content in contents for row in pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()]
 
     def rebuilt(self, version: str) -> "ParquetDestination":
         # In the state bucket, which no reader and no catalog looks at.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from etl_core.destinations.locations import Location
 from etl_core.errors import LakedropError, UnavailableError
@@ -62,6 +62,9 @@ class Destination(Protocol):
 
     def intact(self, rows: Mapping[Load, int]) -> set[Load]:
         """Those of the loads from which `remove` has taken nothing, given how many rows each had."""
+
+    def rows(self) -> list[dict[str, Any]]:
+        """All the rows, in memory, found as any reader finds them. For the small tables of `lakedrop verify`."""
 
     def rebuilt(self, version: str) -> "Destination":
         """The table that a rebuild fills, with columns and partitions of its own. No reader of this one sees it."""

@@ -11,14 +11,18 @@ from etl_loader.tasks.steps import TaskRun
 class Drop(TaskRun):
     def read(self) -> Step:
         """Puts the table's rows in the outcome, since whoever asks for the drop may have no right to read tables."""
-        feed, tables = self.task.feed, self.job.scratch_tables
+        feed = self.task.feed
         if not is_scratch(feed.name):
             # The ledger would go on saying that the table has the rows, so its files could never load again.
             return self.step.end(TaskOutcome("failed", f"{feed.name} is not a scratch feed, so its table is kept."))
-        assert tables
         done = f"The table of {feed.name} is dropped."
         try:
-            outcome = TaskOutcome("done", done, contents=tuple(tables.rows(feed)))
+            # Only the values that JSON can hold.
+            rows = (
+                {k: v for k, v in row.items() if isinstance(v, str | int | float)}
+                for row in self.job.destination.rows()
+            )
+            outcome = TaskOutcome("done", done, contents=tuple(rows))
         except UnavailableError as error:
             outcome = TaskOutcome("done", done, read_error=str(error))
         return self.step.then("drop", at_once=True, outcome=outcome)

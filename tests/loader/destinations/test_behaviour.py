@@ -6,6 +6,7 @@ import pytest
 
 from etl_core.config.feed import DESTINATION_NAMES
 from etl_core.errors import UnavailableError
+from tests.loader.destinations.conftest import OnLocalStage
 
 
 @pytest.fixture(params=DESTINATION_NAMES)
@@ -73,3 +74,12 @@ def test_dropping_can_be_repeated_and_the_next_load_starts_a_new_table(site):
 
     site.destination.add([site.commit(2, run="later")])
     assert site.numbers() == [2]
+
+
+@pytest.mark.parametrize("name", DESTINATION_NAMES)
+def test_it_reads_back_the_rows_that_it_has_now(name, cloud):
+    site = OnLocalStage(name, cloud)
+    site.destination.add([old := site.commit(1), site.commit(2, 3)])
+    site.destination.remove([old.load])
+
+    assert sorted(row["n"] for row in site.destination.rows()) == [2, 3]

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
+from typing import Any
 
 from etl_core import objects
 from etl_core.config.feed import Feed
@@ -65,6 +66,9 @@ class BigQueryDestination:
     def intact(self, rows: Mapping[Load, int]) -> set[Load]:
         counts = [self.table.count([load.id for load in rows], some) for some in self._partitions(list(rows))]
         return {load for load, had in rows.items() if any(found[load.id] >= had for found in counts)}
+
+    def rows(self) -> list[dict[str, Any]]:
+        return self.table.rows()
 
     def rebuilt(self, version: str) -> "BigQueryDestination":
         name = f"_lakedrop_rebuild_{version}"

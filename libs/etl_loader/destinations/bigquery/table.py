@@ -199,6 +199,10 @@ class BigQueryTable:
         by_time, clustering = table.time_partitioning, tuple(table.clustering_fields or ())
         return Layout(by_time and by_time.field, by_time and by_time.type_, clustering)
 
+    def rows(self) -> list[dict[str, Any]]:
+        with _calling(f"Reading {self._id}"):
+            return [dict(row.items()) for row in self._client.list_rows(self._id, timeout=call_timeout())]
+
     def row_count(self) -> int:
         with _calling(f"Reading {self._id}"):
             table = self._find(self._id)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from functools import cache, partial
+from typing import Any
 
 from etl_core import objects
 from etl_core.destinations.locations import IcebergLocation, ParquetLocation
@@ -28,7 +29,7 @@ from etl_loader.destinations.iceberg.edits import (
     remove_loads,
     table_definition,
 )
-from etl_loader.destinations.iceberg.files import read_footer
+from etl_loader.destinations.iceberg.files import read_footer, read_rows
 from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
 from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
@@ -93,6 +94,10 @@ class IcebergDestination:
         files = self.committer.files
         found = loads_with_rows(Draft(table, files, self.committer.state, ManifestReader(files.read), {}), list(rows))
         return {load for load in rows if load.id in found}
+
+    def rows(self) -> list[dict[str, Any]]:
+        paths = self.committer.commit(lambda draft: [entry.data_file.file_path for entry in draft.entries()]) or []
+        return [row for path in paths for batch in read_rows(self.committer.files, path) for row in batch.to_pylist()]
 
     def rebuilt(self, version: str) -> "RebuiltTable":
         return RebuiltTable.of(self.committer, version)
