@@ -6,7 +6,7 @@ from etl_cli.targets.known_files import by_names
 from etl_cli.targets.progress import request_task
 from etl_cli.targets.target import Target
 from etl_core.errors import UnavailableError
-from etl_core.model.requeue import restore_loads
+from etl_core.model.requeue import replay_loads, restore_loads
 from etl_core.state.queue import Ticket
 from tests.stages import Stepped, json_lines, wait_until
 
@@ -19,6 +19,15 @@ class RepairedStage(Stepped):
     @property
     def target(self):
         return Target(self.stage, self.cloud.google)
+
+    @property
+    def table_id(self):
+        return self.stage.feeds["orders"].table_id
+
+    def replay_failed(self, name):
+        for load in replay_loads(self.ledger.history(f"orders/{name}"), self.stage.feeds["orders"], failed_only=True):
+            self.ledger.queue.add(Ticket(load, self.ledger.clock.now(), 100))
+        self.drain()
 
     def load(self, name, *records):
         event = self.upload(f"orders/{name}", json_lines(*records))

@@ -3,8 +3,6 @@ from decimal import Decimal
 import pytest
 
 from etl_cli.output.task_reports import task_report
-from etl_core.model.requeue import replay_loads
-from etl_core.state.queue import Ticket
 from tests.repair.stage import orders
 
 DECLARED = 'columns.total = "decimal(12,2)"'
@@ -109,9 +107,7 @@ def test_a_skipped_file_can_be_replayed_though_a_later_upload_repeated_it(open_s
     assert stage.finish(stage.rebuild(skip_failed=True)).failed
     stage.change(orders(more=replacing))
 
-    for load in replay_loads(stage.ledger.history("orders/a"), stage.stage.feeds["orders"], failed_only=True):
-        stage.ledger.queue.add(Ticket(load, stage.ledger.clock.now(), 100))
-    stage.drain()
+    stage.replay_failed("a")
 
     assert stage.values("n") == [-1]
 
@@ -129,3 +125,32 @@ def test_a_cancelled_rebuild_leaves_the_table_as_it_was_and_lets_held_files_load
 
     assert stage.values("total") == [1, 2]
     assert [table.table_id for table in stage.cloud.google.bigquery().list_tables(stage.stage.dataset)] == ["orders"]
+
+
+@pytest.mark.parametrize(("destination", "step"), [("parquet", "infer"), ("bigquery", "check"), ("iceberg", "check")])
+def test_rules_that_are_deployed_meanwhile_hold_for_the_whole_new_table(open_stage, destination, step):
+    stage = open_stage(feeds=orders(destination))
+    stage.load("1", {"n": 1, "ssn": "secret", "phone": "secret"})
+    stage.run_to(task := stage.rebuild(), step)
+
+    stage.change(orders(destination, "columns.ssn = { drop = true }\ncolumns.phone = { hash = true }"))
+    stage.land("orders/2", '{"n": 2, "ssn": "secret", "phone": "secret"}')
+
+    assert stage.finish(task).state == "done"
+    stage.drain()
+    assert (list(stage.columns()), stage.values("n")) == (["n", "phone"], [1, 2])
+    assert "secret" not in str(stage.query("SELECT * FROM orders"))
+    assert not stage.names(stage.stage.state_bucket, "rebuilds/")
+
+
+def test_it_outlasts_a_deploy_that_leaves_its_rules_alone_and_stops_when_its_feed_goes(open_stage):
+    stage = open_stage(feeds=orders())
+    stage.load("1", {"n": 1})
+    stage.run_to(task := stage.rebuild(), "infer")
+
+    stage.change(orders(more='expect_every = "1d"\n[feeds.other]\nfiles = "other/*"'))
+    stage.run_to(task, "check")
+    assert stage.ledger.tasks.current().find(task.id).version == task.id
+    stage.change("")
+
+    assert "a deploy removed the feed" in stage.finish(task).message

@@ -1,12 +1,15 @@
 """A scenario in which tables are rebuilt and files are unloaded, among the arrivals, replays and faults."""
 
-from collections import Counter
+import json
+from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import product
 
 from etl_cli.output.reports import all_histories
+from etl_core import objects
 from etl_core.config.feed import DESTINATION_NAMES, table_id
 from etl_core.model.history import History
-from etl_core.model.loads import REBUILDS, Load
+from etl_core.model.loads import REBUILDS, Load, Manifest
 from etl_core.model.requeue import restore_loads
 from etl_core.model.routing import route
 from etl_core.model.tasks import Task, TaskOutcome
@@ -28,6 +31,16 @@ class RepairScenario(Scenario):
         super().__init__(seed, **settings)
         self.tasks = []
         self._restored = set()
+        # For each load, whether each of its attempts read it under the rules that `tighten_rules` deploys.
+        self._was_strict = defaultdict(set)
+        put = self.state.put
+
+        def put_and_note(name, text):
+            for row in json.loads(text) if text.startswith('[{"name"') else ():
+                self._was_strict[row["load_id"]].add(row["is_strict"])
+            return put(name, text)
+
+        self.state.put = put_and_note
 
     def play(self):
         world, pick = self.world, self.world.random.choice
@@ -41,7 +54,11 @@ class RepairScenario(Scenario):
         if world.chance(0.5):
             self.stall_claims()
         sometimes(self.rebuild, [1, 1, 2], until=600)
-        sometimes(self._cancel, [0, 0, 0, 1])
+        sometimes(self._cancel_tasks, [0, 0, 0, 1])
+        sometimes(self._cancel_a_load, [0, 0, 3])
+        for fault in (self._lose_staged_rows, self._fail_and_cancel, self.tighten_rules):
+            if world.chance(0.3):
+                world.spawn(fault)
         sometimes(lambda: self.unload(pick(NAMES)), [0, 1, 2])
         sometimes(self._restore, [0, 2])
         sometimes(self._replay, [0, 1, 3])
@@ -75,13 +92,16 @@ class RepairScenario(Scenario):
             assert Counter(row["load_id"] for row in rows) == live, "the table and the ledger disagree"
             for history in histories:
                 _check_against_the_files(history, feed, table, rows)
-        for task in filter(self.outcome_of, self.tasks):
+        for entry in (entry for history in histories for entry in history.entries if entry.load.rebuild):
+            rules = [self._was_strict[load_id] for load_id in (*entry.supersedes, entry.load.id)]
+            assert rules != [{True}, {False}], "a swap has undone a change of rules"
+        for task in (task for task in self.tasks if task.kind == "unload" and self._state_of(task) == "done"):
             for file in (load.file for load in task.loads if load.file.name not in self._restored):
                 history = self.ledger_history(file.name)
                 live = [entry.load.file for table in history.table_ids for entry in history.live(table)]
                 assert file not in live, "an unloaded file came back"
         assert not self.state.under(REBUILDS), "a rebuild left files behind"
-        outcomes = {task.id: end for task in self.tasks if task.kind != "compact" and (end := self.outcome_of(task))}
+        outcomes = {task.id: end for task in self.tasks if task.spec.is_announced and (end := self.outcome_of(task))}
         check_messages(self.topic, histories, outcomes)
         check_tidy(self.state)
 
@@ -113,10 +133,57 @@ class RepairScenario(Scenario):
         self.tasks.append(task := Task(f"t{len(self.tasks)}", kind, self.world.now(), **details))
         self.ledger.tasks.request(task)
 
-    def _cancel(self):
+    def tighten_rules(self):
+        """A deploy during a rebuild, and a file that loads under its rules."""
+        if self._await(lambda: self._tasks_at("infer", "fill")):
+            self.stage = replace(self.stage, settings=replace(self.stage.settings, max_rejected_fraction=0))
+            self.instances = [self._instance() for _ in self.instances]
+            self.land("input/strict.json", "s", 0)
+
+    def _lose_staged_rows(self):
+        """A committed load can never be published, and an operator cancels it some time later."""
+
+        def committed():
+            manifests = (decode(Manifest, one.text, one.name) for one in self.state.under(objects.MANIFEST.prefix()))
+            staged = (one for one in manifests if one.staged and one.staged.parts and not one.load.rebuild)
+            return next((one for one in staged if one.staged.parts[-1].name in self.state.objects), None)
+
+        self.world.sleep(self.world.random.uniform(0, 500))
+        if manifest := self._await(committed):
+            del self.state.objects[manifest.staged.parts[-1].name]
+            while not self.ledger_history((load := manifest.load).file.name).loads[load.id].ended:
+                self.world.sleep(self.world.random.uniform(100, 900))
+                self._spawn(lambda: self._request("cancel", loads=(load,)))
+
+    def _fail_and_cancel(self):
+        """A swap or an unload meets an outage halfway, and is cancelled."""
+        world, action = self.world, self.world.random.choice(["swap", "unload"])
+        if self._await(lambda: self._tasks_at(action)):
+            self._spawn(self._cancel_tasks)
+            world.sleep(world.random.uniform(0, 2))
+            usual, world.error_rate = world.error_rate, 0.5
+            world.sleep(10)
+            world.error_rate = usual
+
+    def _await(self, condition):
+        while not (found := condition()) and self.world.seconds < FAULTY_SECONDS - 1:
+            self.world.sleep(1)
+        return found
+
+    def _tasks_at(self, *actions):
+        latest = (self.state.under(objects.STEP.prefix(task.id))[-1:] for task in self.tasks)
+        return any(json.loads(stored.text)["action"] in actions for steps in latest for stored in steps)
+
+    def _state_of(self, task):
+        return (outcome := self.outcome_of(task)) and outcome.state
+
+    def _cancel_tasks(self):
         for task, _ in self.ledger.tasks.requests().tasks.values():
-            if task.kind == "rebuild":
-                self.ledger.tasks.cancel(task)
+            self.ledger.tasks.cancel(task)
+
+    def _cancel_a_load(self):
+        if tickets := list(self.ledger.queue):
+            self._request("cancel", loads=(self.world.random.choice(tickets).load,))
 
     def _restore(self):
         for name, history in all_histories(self.ledger, self.world.random.choice(NAMES)):

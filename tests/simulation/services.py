@@ -217,7 +217,7 @@ class MemoryEngine:
         self.world.sleep(self.world.random.uniform(1, 90 if self.world.faulty else 5))
         if any(task.load.file.md5 == POISON for task in tasks):
             raise MemoryError("An executor ran out of memory")
-        return [self._read(task.load, task.options.run_id, task.options.feed.table_version) for task in tasks]
+        return [self._read(task.load, task.options.run_id, task.options.feed) for task in tasks]
 
     def load_transform(self, name, options):
         raise UnavailableError(f"The transform {name} needs Spark.")
@@ -225,7 +225,7 @@ class MemoryEngine:
     def close(self):
         pass
 
-    def _read(self, load, run_id, version):
+    def _read(self, load, run_id, feed):
         if load.file.md5 == BAD or (load.file.md5 == OUTDATED and load.rebuild):
             return Outcome(error=load.file.md5)
         parts = []
@@ -237,7 +237,8 @@ class MemoryEngine:
                 "content": load.file.md5,
                 "record": record,
                 "load_id": load.id,
-                "version": version,
+                "version": feed.table_version,
+                "is_strict": not feed.max_rejected_fraction,
             }
             parts.append(StagedObject(name, self.world.call(lambda n=name, r=row: self._state.put(n, json.dumps([r])))))
         return Outcome(columns=(), counts=Counts(ROWS, ROWS), parts=tuple(parts))

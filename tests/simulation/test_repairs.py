@@ -75,3 +75,13 @@ def test_it_notices_when_the_swap_has_no_guard(monkeypatch, use_catalog):
     )
     with pytest.raises(AssertionError, match=r"older version|disagree"):
         play()
+
+
+def test_a_rebuild_takes_up_rules_that_are_deployed_meanwhile():
+    scenario = RepairScenario(1, engine="spark", spark_max_concurrent_batches=3)
+    scenario.world.faulty = False
+    scenario.land("input/a.json", "x", 1)
+    scenario._spawn(scenario.rebuild, 100)
+    scenario.world.spawn(scenario.tighten_rules)
+    scenario.finish(FAULTY_SECONDS)
+    assert [row["is_strict"] for row in scenario.rows(scenario.stage.destination)] == [True] * 2 * ROWS

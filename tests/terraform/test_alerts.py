@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from etl_core.model.tasks import Task
 from tests.stages import Stepped, json_lines, wait_until
 
 VARIABLES = {
@@ -82,6 +83,17 @@ def test_each_alert_fires_on_its_own_trouble_and_names_what_it_is_about(applied,
     assert finish("orders/a.json", json_lines({"n": 1})) == {"new_columns": {"orders", "n"}}
     assert finish("orders/b.json", "{oops") == {"file-failed": set()}
     assert finish("orders/c.json", json_lines(*[{"n": "x"}] * 50)).keys() == {"values-set-aside", "mostly_rescued"}
+
+    def rebuild():
+        stage.ledger.tasks.request(
+            task := Task.new("rebuild", stage.ledger.clock.now(), feed=stage.stage.feeds["orders"])
+        )
+        wait_until(lambda: stage.drain() or stage.ledger.tasks.outcome(task.id))
+        return fired()
+
+    (raw,) = stage.storage.list_blobs(stage.stage.raw_bucket, prefix="orders/a.json")
+    raw.delete()
+    assert rebuild() == {"task-failed": {"rebuild"}}
 
     stage.change(feeds=FEEDS)
     assert wait_until(lambda: stage.sweep() and fired()) == {"feed-late": {"clicks"}}

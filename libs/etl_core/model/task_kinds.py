@@ -29,7 +29,7 @@ class StepKind:
 
 
 @dataclass(frozen=True)
-class KindOfTask:
+class TaskKind:
     noun: str
     # The class that runs the steps, as module:name.
     runner: str
@@ -47,8 +47,8 @@ class KindOfTask:
 
 _FILES_WAIT = "while the feed's new files wait"
 
-TASK_KINDS: Mapping[str, KindOfTask] = {
-    "rebuild": KindOfTask(
+TASK_KINDS: Mapping[str, TaskKind] = {
+    "rebuild": TaskKind(
         "rebuild",
         "etl_loader.tasks.rebuild:Rebuild",
         {
@@ -65,7 +65,7 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         },
         makes_version=True,
     ),
-    "unload": KindOfTask(
+    "unload": TaskKind(
         "unload",
         "etl_loader.tasks.unload:Unload",
         {
@@ -75,13 +75,13 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         },
         is_of_one_feed=False,
     ),
-    "compact": KindOfTask(
+    "compact": TaskKind(
         "compaction",
         "etl_loader.tasks.compact:Compaction",
         {"compact": StepKind("is rewriting small files")},
         is_announced=False,
     ),
-    "cancel": KindOfTask(
+    "cancel": TaskKind(
         "cancellation of a load",
         "etl_loader.tasks.cancel:LoadCancellation",
         {"withdraw": StepKind("is finding out whether its rows were added")},
@@ -89,7 +89,7 @@ TASK_KINDS: Mapping[str, KindOfTask] = {
         takes_turns=False,
         is_announced=False,
     ),
-    "drop": KindOfTask(
+    "drop": TaskKind(
         "removal",
         "etl_loader.tasks.drop:Drop",
         {

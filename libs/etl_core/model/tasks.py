@@ -9,9 +9,8 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.history import Cause
 from etl_core.model.loads import Load, digest
-from etl_core.model.task_kinds import END, TASK_KINDS, KindOfTask, StepKind
+from etl_core.model.task_kinds import END, TASK_KINDS, StepKind, TaskKind
 
-TaskKind = str
 _ENDED = StepKind("has ended", None)
 # The keys of a feed that have no bearing on the rows that a file gives. Any other key, a future one too, is a rule.
 _NOT_RULES = ("files", "exclude", "engine", "on_overwrite", "expect_every")
@@ -42,7 +41,7 @@ class Task:
         return cls(f"{now.astimezone(UTC):%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:8]}", kind, now, **details)
 
     @property
-    def spec(self) -> KindOfTask:
+    def spec(self) -> TaskKind:
         return TASK_KINDS[self.kind]
 
     @property
@@ -144,6 +143,10 @@ class ActiveTask:
 
     def shares_a_table_with(self, other: "ActiveTask") -> bool:
         return other.task.id != self.task.id and not set(self.step.tables).isdisjoint(other.step.tables)
+
+    def excludes(self, new: "ActiveTask") -> bool:
+        """Whether the other must wait to start: tasks of one kind take turns on a table, and none joins a held one."""
+        return self.shares_a_table_with(new) and (bool(self.held_table) or self.task.kind == new.task.kind)
 
     def is_outdated(self, stage: Stage) -> bool:
         """Whether it is filling a table under rules that are no longer the deployed ones."""

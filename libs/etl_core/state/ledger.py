@@ -155,7 +155,8 @@ class Ledger:
         while True:
             journal, known = known or self.journal(load.file.name), None
             progress = journal.progress(load)
-            assert progress, "a load is claimed before it is committed"
+            if not progress:  # A load is claimed before it is committed, so its journal has been deleted.
+                raise UnavailableError(f"The rebuild that was loading {load.file.name} is over.")
             if progress.ended:
                 return progress.last
             # Written first, so that no crash can end a load and lose its lineage.

@@ -7,7 +7,7 @@ from etl_core import objects
 from etl_core.config.lineage import Receiver
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, digest
-from etl_core.model.tasks import TaskKind, TaskOutcome
+from etl_core.model.tasks import TaskOutcome
 
 OUTBOX = objects.LINEAGE.prefix()
 MESSAGES = objects.MESSAGES.prefix()
@@ -32,7 +32,7 @@ class Announcement:
 @dataclass(frozen=True)
 class EndedTask:
     id: str
-    kind: TaskKind
+    kind: str
     at: datetime
     outcome: TaskOutcome
     feeds: tuple[str, ...]

@@ -6,15 +6,14 @@ Only the trigger changes the list, by compare-and-swap. All else is create-only.
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from etl_core import objects
 from etl_core.clock import WRITE_INTERVAL, Clock
 from etl_core.config.feed import Feed
 from etl_core.model.tasks import Setback, Step, Task, TaskList, TaskOutcome
 from etl_core.state.bucket import ABSENT, Bucket, Stored
 from etl_core.state.documents import decode, encode, report_stray, skipping_unreadable
-from etl_core.state.queue import TASK_REQUESTS
 
-TASK_LIST = "tasks.json"
-_CANCEL = ".cancel"
+TASK_LIST = objects.TASK_LIST.name()
 _RECENT = timedelta(seconds=5)
 
 
@@ -31,7 +30,7 @@ def task_list(stored: Stored | None) -> TaskList:
 
 
 def with_table_version(feed: Feed, state: Bucket) -> Feed:
-    """For whoever reads the schema of the live table."""
+    """The feed with its live table's version filled in, which says where that table's schema is."""
     return replace(feed, table_version=task_list(state.read(TASK_LIST)).versions.get(feed.table_id, ""))
 
 
@@ -42,40 +41,40 @@ class Tasks:
         self._recent: tuple[datetime, TaskList] | None = None
 
     def request(self, task: Task) -> None:
-        self._state.write(f"{TASK_REQUESTS}{task.id}.json", encode(task))
+        self._state.write(objects.TASK_REQUEST.name(task.id), encode(task))
 
     def cancel(self, task: Task) -> None:
-        self._state.write(f"{TASK_REQUESTS}{task.id}{_CANCEL}", encode(task))
+        self._state.write(objects.CANCELLATION.name(task.id), encode(task))
 
     def requests(self) -> Requests:
         """Every task that has not ended."""
         found = Requests({}, {})
-        for stored in self._state.documents(TASK_REQUESTS):
+        for stored in self._state.documents(objects.TASK_REQUEST.prefix()):
             with skipping_unreadable():
                 task = decode(Task, stored.text, stored.name)
-                if stored.name == f"{TASK_REQUESTS}{task.id}.json":
+                if stored.name == objects.TASK_REQUEST.name(task.id):
                     found.tasks[task.id] = task, stored.written_at
-                elif stored.name == f"{TASK_REQUESTS}{task.id}{_CANCEL}":
+                elif stored.name == objects.CANCELLATION.name(task.id):
                     found.cancelled[task.id] = stored.written_at
                 else:
                     report_stray(stored.name)
         return found
 
     def requested(self, task_id: str) -> Task | None:
-        stored = self._state.read(f"{TASK_REQUESTS}{task_id}.json")
+        stored = self._state.read(objects.TASK_REQUEST.name(task_id))
         return decode(Task, stored.text, stored.name) if stored else None
 
     def remove_request(self, task_id: str) -> None:
-        self._state.delete(f"{TASK_REQUESTS}{task_id}.json")
+        self._state.delete(objects.TASK_REQUEST.name(task_id))
 
     def remove_cancellation(self, task_id: str) -> None:
-        self._state.delete(f"{TASK_REQUESTS}{task_id}{_CANCEL}")
+        self._state.delete(objects.CANCELLATION.name(task_id))
 
     def current(self) -> TaskList:
         return self.read_list()[0]
 
     def recent(self) -> TaskList:
-        """At most a few seconds old."""
+        """The list of tasks, as it was at most a few seconds ago."""
         recent = self._recent
         return recent[1] if recent and self._clock.now() - recent[0] < _RECENT else self.current()
 
@@ -91,39 +90,35 @@ class Tasks:
         return self._state.write(TASK_LIST, encode(tasks), replacing=seen.generation if seen else ABSENT)
 
     def latest_step(self, task_id: str, known: Step) -> Step:
-        later = list(self._state.documents(f"tasks/{task_id}/steps/", start=_step_name(task_id, known.number + 1)))
+        later = list(self._state.documents(objects.STEP.prefix(task_id), start=_step_name(task_id, known.number + 1)))
         return decode(Step, later[-1].text, later[-1].name) if later else known
 
     def conclude(self, task_id: str, following: Step) -> Step:
-        """Returns what really follows, which is another's decision if that came first."""
+        """Creates the task's next step, and returns it. If a rival has created one first, returns that."""
         name = _step_name(task_id, following.number)
         if self._state.write(name, encode(following)):
             return following
         stored = self._state.read(name)
-        assert stored, "steps are never deleted"
+        assert stored, "steps outlive every job of their task"
         return decode(Step, stored.text, stored.name)
 
     def note_setback(self, task_id: str, step: Step, plan_id: str, setback: Setback) -> None:
-        """The first word on a plan stands, which is the job's own if it could give one."""
-        self._state.write(f"{_setbacks(task_id, step)}{plan_id}.json", encode(setback))
+        """Records why a plan failed. The first record stands, which is the job's own if it could write one."""
+        self._state.write(objects.SETBACK.name(task_id, f"{step.number:06d}", plan_id), encode(setback))
 
     def setbacks(self, task_id: str, step: Step) -> list[Setback]:
-        """Oldest first."""
-        documents = self._state.documents(_setbacks(task_id, step))
+        """The step's failed runs, oldest first."""
+        documents = self._state.documents(objects.SETBACK.prefix(task_id, f"{step.number:06d}"))
         return sorted((decode(Setback, stored.text, stored.name) for stored in documents), key=lambda one: one.at)
 
     def record_outcome(self, task_id: str, outcome: TaskOutcome) -> None:
-        self._state.write(f"tasks/{task_id}/outcome.json", encode(outcome))
+        self._state.write(objects.OUTCOME.name(task_id), encode(outcome))
 
     def outcome(self, task_id: str) -> TaskOutcome | None:
-        """None until the task has ended, and its table takes loads again."""
-        stored = self._state.read(f"tasks/{task_id}/outcome.json")
+        """How the task ended. None until it has, and its table takes loads again."""
+        stored = self._state.read(objects.OUTCOME.name(task_id))
         return decode(TaskOutcome, stored.text, stored.name) if stored else None
 
 
 def _step_name(task_id: str, number: int) -> str:
-    return f"tasks/{task_id}/steps/{number:06d}.json"
-
-
-def _setbacks(task_id: str, step: Step) -> str:
-    return f"tasks/{task_id}/setbacks/{step.number:06d}/"
+    return objects.STEP.name(task_id, f"{number:06d}")

@@ -4,6 +4,9 @@ from etl_core.config.feed import Feed
 from etl_core.model.history import Entry
 from etl_core.model.loads import Failed, Load, Manifest
 from etl_core.model.tasks import Step, TaskOutcome
+from etl_core.state.activity import EndedIndex
+from etl_core.state.documents import encode
+from etl_core.state.outbox import Endings
 from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.tasks.steps import TaskRun
 
@@ -17,6 +20,7 @@ class LoadCancellation(TaskRun):
         if last is None:
             reason = f"{name} waits for an earlier load of that name. Cancel that one first: lakedrop cancel {name}"
             return self.step.end(TaskOutcome("failed", reason))
+        self._leave_queue(last)
         if last.state == "loaded":
             message = f"{name} had reached its table already, and is loaded. `lakedrop unload` takes it out."
             return self.step.end(TaskOutcome("done", message, 1, last.counts.rows))
@@ -40,6 +44,14 @@ class LoadCancellation(TaskRun):
             manifest = manifest.refused(reason)
         delete_prefix(ledger.state, load.staging)
         return ledger.finish(manifest, self.job.plan.stage.settings.lineage)
+
+    def _leave_queue(self, last: Entry) -> None:
+        """Indexes and announces the load, and removes its ticket. The trigger would not, if its feed is removed."""
+        ledger, endings = self.job.ledger, Endings(loads=(last,))
+        if tickets := [ticket for ticket in ledger.queue if ticket.load.id == last.load.id]:
+            EndedIndex(ledger.state).add([last], ledger.clock.now())
+            ledger.state.write(endings.name, encode(endings))
+            ledger.state.each(ledger.queue.remove, tickets)
 
     def _finish_if_published(self, manifest: Manifest) -> bool:
         """Stops all publishing of a committed load. If its rows are in the table, does the rest and returns True."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import groupby, islice
 
+from etl_core import objects
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.config.feed import is_scratch
 from etl_core.config.stage import Stage
 from etl_core.logs import log
-from etl_core.model.loads import REBUILDS, Load
+from etl_core.model.loads import Load
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import ActiveTask, Setback, Step, Task, TaskList, TaskOutcome, rules_of
 from etl_core.state.documents import encode, skipping_unreadable
@@ -63,7 +64,7 @@ class _Pass:
         for new in self._not_admitted():
             if new.step.action == END:
                 ended.append(new)
-            elif not any(_excludes(other, new) for other in active):
+            elif not any(other.excludes(new) for other in active):
                 active.append(self._with_deployed_rules(new))
         due = (replace(one, is_due=one.is_due or self._is_ready(one, active)) for one in active)
         return TaskList(tuple(due), versions), ended
@@ -147,11 +148,6 @@ class _Pass:
         )
 
 
-def _excludes(active: ActiveTask, new: ActiveTask) -> bool:
-    """Tasks of one kind take turns on a table, and none starts on a table that is held."""
-    return active.shares_a_table_with(new) and (bool(active.held_table) or active.task.kind == new.task.kind)
-
-
 def _has_swapped(active: ActiveTask) -> bool:
     outcome = active.step.outcome
     return active.task.spec.makes_version and not active.held_table and bool(outcome and outcome.state == "done")
@@ -188,12 +184,13 @@ def _delete_leftovers(ledger: Ledger, requests: Requests) -> None:
     for task_id, written_at in requests.cancelled.items():
         if task_id not in requests.tasks and now - written_at >= WRITE_INTERVAL and ledger.tasks.outcome(task_id):
             ledger.tasks.remove_cancellation(task_id)
-    for version, names in groupby(islice(state.names(REBUILDS), _DELETED_AT_ONCE), lambda name: name.split("/")[1]):
+    of_rebuilds = islice(state.names(objects.REBUILD_FILE.prefix()), _DELETED_AT_ONCE)
+    for version, names in groupby(of_rebuilds, lambda name: name.split("/")[1]):
         if ledger.tasks.outcome(_task_of(version)):
             state.each(state.delete, list(names))
     # Ids sort by time, so the oldest come first.
-    by_folder = groupby(islice(state.files("tasks/"), _DELETED_AT_ONCE), lambda file: file.name.split("/")[1])
-    for folder, found in by_folder:
+    of_tasks = islice(state.files(objects.STEP.prefix()), _DELETED_AT_ONCE)
+    for folder, found in groupby(of_tasks, lambda file: file.name.split("/")[1]):
         files = list(found)
         if _task_of(folder) not in requests.tasks and all(now - file.landed_at > KEPT_FOR for file in files):
             state.each(state.delete, [file.name for file in files])

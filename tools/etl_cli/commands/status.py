@@ -75,7 +75,7 @@ def status(
             find_feed(target.stage.feeds, feed)
         recorded = {(report.name, report.generation) for report in reports}
         ignored, unsearched = ([], []) if name or feed or state else find_ignored(target, selection, recorded)
-        reports = [_noting_removed_feed(target, report) for report in reports if report.state in (state or STATES)]
+        reports = [_noting_wait(target, report) for report in reports if report.state in (state or STATES)]
         problems = dict.fromkeys([*last_problems(target.ledger.state), *sorted(unreadable), *unsearched])
         answer = files_json(target, reports, ignored) | {"problems": list(problems)}
         answer["tasks"] = list(map(asdict, unended_tasks(target.ledger, feed)))
@@ -103,9 +103,20 @@ def _find(target: Target, name: str, *, as_json: bool) -> tuple[str, History]:
         raise
 
 
-def _noting_removed_feed(target: Target, report: FileReport) -> FileReport:
-    is_stranded = report.state == "queued" and report.feed not in target.stage.feeds
-    return replace(report, error=removed_feed_reason(report.feed)) if is_stranded else report
+def _noting_wait(target: Target, report: FileReport) -> FileReport:
+    """Adds to a queued file's report what it waits for, and how to give that up."""
+    if report.state != "queued":
+        return report
+    if report.feed not in target.stage.feeds:
+        report = replace(report, error=removed_feed_reason(report.feed))
+    notes = [f"To give its load up: lakedrop cancel {report.load_id}"] if report.error else []
+    for holder in target.ledger.tasks.recent().active:
+        if holder.held_table and (holder.task.feed.name, holder.task.feed.destination) == (
+            report.feed,
+            report.destination,
+        ):
+            notes = notes or [f"It waits for the {holder.task.spec.noun} {holder.task.id}."]
+    return replace(report, notes=(*report.notes, *notes))
 
 
 def _details(target: Target, history: History, *, with_log: bool) -> dict[str, Any]:
@@ -146,7 +157,7 @@ def _describe(answer: dict[str, Any], reports: Sequence[FileReport], *, only_sum
     if unloaded := sum(bool(report.unloaded_at) for report in reports):
         say(f"Of those loaded, {unloaded:,} were unloaded again, and have no rows.")
     for task in answer["tasks"]:
-        say(task["message"], "cyan")
+        say(task["message"] + (f" To give it up: {task['cancel']}" if task["cancel"] else ""), "cyan")
     for problem in answer["problems"]:
         say(f"Problem: {problem}", "yellow")
     if steps := answer.get("history"):

@@ -1,9 +1,10 @@
-"""How far a rebuild, an unload or a compaction has come, in the form that the commands print."""
+"""How far a task has come and what it waits for, in the form that the commands print."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from etl_core.model.tasks import ActiveTask, FailedFile, Task
+from etl_core.model.tasks import ActiveTask, FailedFile, Step, Task
 from etl_core.state.ledger import Ledger
 
 _MOST_COUNTED = 100_000
@@ -24,6 +25,8 @@ class TaskReport:
     files_left: int = 0
     rows: int = 0
     failed: tuple[FailedFile, ...] = ()
+    # The command that gives it up, if it can still be.
+    cancel: str | None = None
 
     @property
     def ended(self) -> bool:
@@ -31,31 +34,41 @@ class TaskReport:
 
 
 def task_report(ledger: Ledger, task: Task) -> TaskReport:
-    feed, requested_at = (
-        task.feed.name if task.spec.is_of_one_feed else None,
-        task.requested_at.isoformat("T", "seconds"),
-    )
-    report = TaskReport(task.id, task.kind, feed, "queued", f"{task.title} is queued.", requested_at)
+    feed = task.feed.name if task.spec.is_of_one_feed else None
+    report = TaskReport(task.id, task.kind, feed, "queued", "", task.requested_at.isoformat("T", "seconds"))
     # The list comes first, so that a task which leaves it meanwhile is not taken for a queued one.
-    active = ledger.tasks.current().find(task.id)
+    tasks = ledger.tasks.current()
     if end := ledger.tasks.outcome(task.id):
         return replace(report, state=end.state, message=end.message, files=end.files, rows=end.rows, failed=end.failed)
-    return _with_progress(ledger, report, active) if active else report
+    active = tasks.find(task.id) or ActiveTask(task, Step.first(task))
+    report = replace(report, cancel=f"lakedrop cancel {task.id}" if active.spec.if_stopped else None)
+    if active not in tasks.active:
+        ahead = (other for other in tasks.active if other.excludes(active))
+        return replace(report, message=f"{task.title} is queued.{_waits_for_task(ahead)}")
+
+    step, own = active.step, ledger.of_task(active)
+    left = sum(1 for _ in islice(own.queue, _MOST_COUNTED)) if own else 0
+    message = f"{task.title} {active.spec.doing}"
+    message += f": {max(0, step.files - left):,} of {step.files:,} file(s) are done." if own else "."
+    if not active.is_due:
+        rivals = (one for one in tasks.active if one.shares_a_table_with(active))
+        holders = (one for one in rivals if active.held_table or (one.is_due and one.held_table))
+        message += _waits_for_load(ledger, step) or _waits_for_task(holders)
+    return replace(report, state="running", message=message, step=step.action, files=step.files, files_left=left)
 
 
 def unended_tasks(ledger: Ledger, feed: str | None = None) -> list[TaskReport]:
     tasks = (task for task, _ in ledger.tasks.requests().tasks.values())
-    return [
-        task_report(ledger, task) for task in tasks if feed in (None, task.feed.name) or not task.spec.is_of_one_feed
-    ]
+    return [task_report(ledger, one) for one in tasks if feed in (None, one.feed.name) or not one.spec.is_of_one_feed]
 
 
-def _with_progress(ledger: Ledger, report: TaskReport, active: ActiveTask) -> TaskReport:
-    step, own = active.step, ledger.of_task(active)
-    left = sum(1 for _ in islice(own.queue, _MOST_COUNTED)) if own else 0
-    message = f"{active.task.title} {active.spec.doing}"
-    if own:
-        message += f": {max(0, step.files - left):,} of {step.files:,} file(s) are done"
-    if step.waits_for:
-        message += f". It waits for the load of {step.waits_for[0].file.name} to end"
-    return replace(report, state="running", message=f"{message}.", step=step.action, files=step.files, files_left=left)
+def _waits_for_load(ledger: Ledger, step: Step) -> str:
+    for load in step.waits_for:
+        if not ((progress := ledger.of(load).progress(load)) and progress.ended):
+            remedy = "" if load.rebuild else f", which `lakedrop cancel {load.id}` gives up"
+            return f" It waits for the load of {load.file.name}{remedy}."
+    return ""
+
+
+def _waits_for_task(others: Iterable[ActiveTask]) -> str:
+    return next((f" It waits for the {other.task.spec.noun} {other.task.id}." for other in others), "")

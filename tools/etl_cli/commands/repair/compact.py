@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from etl_cli.commands.repair.outcome import WaitForTask, conclude_task
+from etl_cli.commands.repair.reports import WaitForTask, conclude_task
 from etl_cli.options import AsJson, Dir, Source, StageName, UsageError, choose_stage, find_feed, queueing_purpose
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.progress import request_task

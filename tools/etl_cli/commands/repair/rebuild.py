@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from etl_cli.commands.repair.outcome import WaitForTask, conclude_task, generation_json, list_generations
+from etl_cli.commands.repair.reports import WaitForTask, conclude_task, generation_json, list_generations
 from etl_cli.options import (
     AsJson,
     Dir,
@@ -36,7 +36,7 @@ def rebuild(
     skip_failed: Annotated[
         bool, typer.Option("--skip-failed", help="Swap even if files fail or are gone. Their rows leave the table.")
     ] = False,
-    cancel: Annotated[bool, typer.Option("--cancel", help="Stop the feed's rebuild, unless it is swapping.")] = False,
+    cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the feed's rebuilds.")] = False,
     wait: WaitForTask = False,
     dry_run: DryRun = False,
     sets: Sets = None,
@@ -45,7 +45,7 @@ def rebuild(
     stage: StageName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Read all of a table's files again, under today's rules and into fresh columns, and swap the result in."""
+    """Read all of a table's files again, under the deployed rules, and swap the result in."""
     if cancel and (dry_run or skip_failed):
         raise UsageError("--cancel goes with neither --dry-run nor --skip-failed.")
     choice = choose_stage(folder, stage, sets, source)

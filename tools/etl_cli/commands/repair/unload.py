@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from etl_cli.commands.repair.outcome import WaitForTask, conclude_task, generation_json, list_generations, print_task
+from etl_cli.commands.repair.reports import WaitForTask, conclude_task, generation_json, list_generations, print_task
 from etl_cli.options import AsJson, Dir, DryRun, Source, StageName, UsageError, choose_stage, queueing_purpose
 from etl_cli.output.terminal import print_json, say
 from etl_cli.targets.chosen_stage import open_target
@@ -67,7 +67,11 @@ def _purge_after(target: Target, task: Task, doomed: Sequence[SourceFile], *, as
     report = wait_for_task(target, task, quiet=as_json)
     unloaded = still_unloaded(target, doomed)
     if kept := len(doomed) - len(unloaded):
-        say(f"{kept:,} generation(s) have been replayed meanwhile, and stay in the raw bucket.", "red", errors=True)
+        say(
+            f"{kept:,} generation(s) still have rows, or have been replayed, and are kept.",
+            "red",
+            errors=True,
+        )
     _purge(target, unloaded, as_json=as_json)
     print_task(target, report, {"purged": list(map(generation_json, unloaded))}, as_json=as_json)
     if kept:
