@@ -65,7 +65,7 @@ def arguments(values, names):
             yield from (found for block in value if isinstance(block, dict) for found in arguments(block, names))
 
 
-def test_a_stage_that_release_dea7f54_applied_loses_nothing(terraform):
+def test_a_stage_that_release_0_1_0_applied_loses_nothing(terraform):
     """released.json has that release's resources, each with the arguments whose change would replace it."""
     released = json.loads(Path(__file__).with_name("released.json").read_text())
     (applied,) = terraform.apply("modules/stage", RELEASED)

@@ -47,7 +47,7 @@ class Pipeline:
         for batch in self.runner.living():
             self.runner.end(batch, "SUCCEEDED", "")
 
-    def end_as_dea7f54(self, one, rows):
+    def end_without_the_index(self, one, rows):
         self.ledger.append(Entry(one, "running", NOON), 0)
         self.ledger.append(Entry(one, "loaded", NOON, counts=Counts(rows, rows)), 1)
 
@@ -124,7 +124,7 @@ def test_a_refresh_reads_only_recent_pages():
 def test_loads_that_a_release_without_the_index_ended_are_counted_and_then_indexed():
     pipeline = Pipeline()
     for number in range(600):
-        pipeline.end_as_dea7f54(load(name=f"input/{number}.json"), rows=1)
+        pipeline.end_without_the_index(load(name=f"input/{number}.json"), rows=1)
     assert pipeline.rows() == 600
     pipeline.sweep()
     pipeline.sweep(after=601)
@@ -133,7 +133,7 @@ def test_loads_that_a_release_without_the_index_ended_are_counted_and_then_index
     pipeline.world.sleep(2)
     record = encode(replace(last_sweep(pipeline.state), indexing=None))
     pipeline.state.write(SWEEP_RECORD, record, replacing=pipeline.state.read(SWEEP_RECORD).generation)
-    pipeline.end_as_dea7f54(load(name="input/meanwhile.json"), rows=50)
+    pipeline.end_without_the_index(load(name="input/meanwhile.json"), rows=50)
     assert pipeline.rows() == 650
     pipeline.sweep()
     assert pipeline.rows() == 650

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
 # The format that this release writes. It reads every lower one too: see old_formats.py.
 NEWEST_FORMAT = 3
-FORMAT = 1
 
 _HEAD = re.compile(r'\{"format":(\d{1,9})\b')
 T = TypeVar("T")

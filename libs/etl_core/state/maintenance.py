@@ -1,4 +1,0 @@
-# MOVED
-from etl_core.state.iceberg import MaintenanceSchedule
-
-__all__ = ["MaintenanceSchedule"]
