@@ -138,13 +138,15 @@ def _load_group(table: BigQueryTable, state: Bucket, group: Group) -> str | None
             return message
         if failure.too_large or _lacks_files(state, group):
             # A later job may have had the files still, or be release 0.1.0 trying one that was too large again.
-            return None if any_job_succeeded(table, f"load_{group.id}", number) else message
+            if table.find_job(f"load_{group.id}_{number}"):
+                continue
+            return message
         new_failures += result.new
         if result.new and (failure.quota or new_failures == _NEW_FAILURES_PER_RUN):
             raise (QuotaError if failure.quota else UnavailableError)(message)
 
 
-def any_job_succeeded(table: BigQueryTable, prefix: str, first: int = 0) -> bool:
+def any_job_succeeded(table: BigQueryTable, prefix: str) -> bool:
     """Whether one of the jobs that have been started under these numbered ids has succeeded."""
-    started = takewhile(bool, (table.find_job(f"{prefix}_{number}") for number in count(first)))
+    started = takewhile(bool, (table.find_job(f"{prefix}_{number}") for number in count()))
     return any(job and not job.failure for job in started)
