@@ -27,6 +27,8 @@ def check_outcome(scenario):
                 _check_ends_on_the_newest_bytes(entries, rows)
     check_messages(scenario.topic, histories, {})
     check_tidy(scenario.state)
+    if scenario.delivers_lineage:
+        assert not scenario.state.under("manifests/") + scenario.state.under("groups/"), "commits were left behind"
 
 
 def check_tidy(state):
@@ -34,7 +36,7 @@ def check_tidy(state):
     plans = {stored.name.split("/")[1].removesuffix(".json") for stored in state.under("plans/")}
     assert len(plans) <= len(state.under("slots/")), "plans were left behind"
     # A rival can write these again just after they were deleted. A 429 then costs only a retry.
-    rewritten = ("staging/", "plans/", "rebuilds/", "outbox/pubsub/")
+    rewritten = ("staging/", "plans/", "rebuilds/", "outbox/", "manifests/", "groups/")
     hot = [name for name in state.written_twice_in_a_second if not name.startswith(rewritten)]
     assert not hot, f"written twice within a second: {hot}"
 
@@ -63,7 +65,8 @@ def _check_load(scenario, progress):
     assert content == UNLOADABLE or UNLOADABLE not in (last.reason or ""), "it failed for a neighbour's fault"
     assert [entry for entry in progress.entries if entry.state in ("loaded", "failed")] == [last]
     if progress.attempts:
-        assert f"outbox/google/{progress.load.id}.json" in scenario.state.objects, "lineage was lost"
+        waits = f"outbox/google/{progress.load.id}.json" in scenario.state.objects
+        assert waits or progress.load.id in scenario.announced, "lineage was lost"
     assert all("ValueError" not in entry.reason for entry in progress.entries if entry.cause in ("quota", "refused"))
     if last.state == "loaded":
         assert content not in (BAD, POISON) or last.superseded_by

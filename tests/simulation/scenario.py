@@ -17,7 +17,7 @@ from etl_core.model.requeue import backfill_loads, replay_loads
 from etl_core.model.routing import route
 from etl_core.state.documents import decode
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import MESSAGES
+from etl_core.state.outbox import MESSAGES, Announcement
 from etl_core.state.plans import Plan
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.registry import Clients, open_table
@@ -79,11 +79,14 @@ class Scenario:
         self._restarted_at = None
         self.instances = [self._instance() for _ in range(pick([1, 2, 4]))]
         self.busy = 0
+        # While lineage waits in the outbox, the sweep deletes no manifest.
+        self.delivers_lineage, self.announced = False, set()
         world.after_each_step = self._check_limit
 
     def play(self):
         """A quarter of an hour of files and faults, then calm until everything has ended."""
         world, pick = self.world, self.world.random.choice
+        self.delivers_lineage = True
         for _ in range(world.random.randint(3, 9)):
             name, content = f"input/{pick('abcde')}.json", pick(["x", "x", "y", "y", "z", "z", BAD, POISON, UNLOADABLE])
             self.land(name, content, at=pick([1, 100, 400]) + world.random.uniform(0, pick([0.2, 60])))
@@ -164,7 +167,19 @@ class Scenario:
     def _instance(self):
         scheduler = Scheduler(self.stage, self.ledger, self.raw, self.runner, self.express, self._restarted_at)
         outbox = Folder(self.ledger, MESSAGES, "messages", lambda: self._announcer.resend)
-        return scheduler, Sweep(self.stage, self.ledger, scheduler, self.raw, outbox.empty)
+        lineage = Folder(self.ledger, "outbox/google/", "lineage", lambda: self._receive_lineage)
+
+        def deliver():
+            outbox.empty()
+            if self.delivers_lineage:
+                lineage.empty()
+
+        return scheduler, Sweep(self.stage, self.ledger, scheduler, self.raw, deliver)
+
+    def _receive_lineage(self, stored):
+        load = decode(Announcement, stored.text, stored.name).load
+        if self.ledger.manifest(load):
+            self.announced.add(load.id)
 
     def _deploy(self, feed_file=None, **changes):
         """For a while, instances with the old and the new settings serve side by side."""

@@ -81,6 +81,11 @@ def test_it_notices_when_manifests_can_be_overwritten(monkeypatch):
     assert any("rows are missing" in reason for reason in failures())
 
 
+def test_it_notices_when_a_stalled_run_can_commit_a_load_whose_manifest_was_deleted(monkeypatch):
+    monkeypatch.setattr(Ledger, "_if_unfinished", lambda self, manifest: manifest)
+    assert any("rows are missing" in reason for reason in failures())
+
+
 def test_it_notices_when_a_message_that_the_topic_did_not_take_is_not_kept(monkeypatch):
     def play_with_an_outage():
         scenario = Scenario(1)
