@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
+from etl_core import objects
 from etl_core.config.allowed import ENCODING, GLOB, TEXT, Allowed, matching, number, one_of, table
 from etl_core.config.paths import PATH_PATTERN
 
@@ -39,9 +40,11 @@ class FeedNames:
 
 def feed_names(feed: str) -> FeedNames:
     if feed == DEFAULT_FEED:  # Release 0.1.0 had no other feed, and what it stored keeps its names.
-        return FeedNames("schema/", "output", "rejects/", "schema_file.json", "etl-load", "", None)
+        return FeedNames(
+            objects.DEFAULT_SCHEMA.prefix(), "output", "rejects/", "schema_file.json", "etl-load", "", None
+        )
     return FeedNames(
-        schema_folder=f"feeds/{feed}/schema/",
+        schema_folder=objects.SCHEMA.prefix(feed),
         parquet_folder=f"tables/{feed}",
         rejects_folder=f"rejects/{feed}/",
         schema_file=f"schema_files/{feed}.json",

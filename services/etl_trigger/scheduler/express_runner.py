@@ -10,6 +10,7 @@ from requests import RequestException
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_exponential
 from urllib3.exceptions import ConnectTimeoutError
 
+from etl_core import objects
 from etl_core.config.stage import Stage
 from etl_core.logs import log
 from etl_core.model.history import EXPRESS_CALL, Entry
@@ -85,7 +86,7 @@ class PacedRunner(ExpressRunner):
     ) -> None:
         """It waits up to `patience` seconds for its turn."""
         super().__init__(stage, ledger, service, until)
-        self._name = f"pacing/{table_id}"
+        self._name = objects.PACE.name(table_id)
         last = ledger.state.read(self._name)
         self._seen = last.generation if last else ABSENT
         if last:
