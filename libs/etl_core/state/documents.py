@@ -8,10 +8,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args, get_type_hints
 
 from etl_core import objects
 from etl_core.errors import FormatError
@@ -90,7 +90,20 @@ def _validator(kind: Any, is_old: bool) -> "SchemaValidator":
                 node["schema"] = core_schema.no_info_before_validator_function(convert, node["schema"])
         return node
 
+    _resolve_names(kind, set())
     return SchemaValidator(adapted(TypeAdapter(kind).core_schema))
+
+
+def _resolve_names(hint: Any, seen: set[Any]) -> None:
+    """Replaces quoted class names in annotations. Pydantic 2.0, which Dataproc may have, cannot look them up."""
+    if isinstance(hint, type) and is_dataclass(hint) and hint not in seen:
+        seen.add(hint)
+        hints = get_type_hints(hint, include_extras=True)
+        for field in fields(hint):
+            field.type = hints[field.name]
+            _resolve_names(field.type, seen)
+    for inner in get_args(hint):
+        _resolve_names(inner, seen)
 
 
 def format_mark(name: str, text: str) -> str | None:
