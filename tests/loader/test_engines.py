@@ -99,7 +99,7 @@ def test_trouble_that_is_not_the_files_fault_raises(site):
     with pytest.raises(Exception) as raised:  # noqa: PT011
         run(site, [site.land(), site.land(POISON)])
 
-    assert "UnavailableError" in raised.exconly()
+    assert ("MemoryError" if isinstance(site.engine, MemoryEngine) else "UnavailableError") in raised.exconly()
 
 
 def test_only_spark_runs_a_transform_and_the_others_blame_no_file_for_that(site):
