@@ -19,9 +19,11 @@ def break_method(patch, kind, name, *, after=False):
     """From now on it fails: at once, or when it has had its effect."""
     method = getattr(kind, name)
 
-    def failing(*arguments, **named):
+    def failing(table, work, **named):
+        if not work:
+            return {}
         if after:
-            method(*arguments, **named)
+            method(table, work, **named)
         raise UnavailableError("It is refused.")
 
     patch.setattr(kind, name, failing)
