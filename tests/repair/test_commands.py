@@ -79,3 +79,27 @@ def test_a_purge_asks_at_a_terminal_and_a_replay_leaves_what_it_deleted_unloaded
     assert lakedrop("status", "--json", cwd=tmp_path)["summary"]["rows"] == 1
     assert purge("y") == (0, 0)
     assert "stay unloaded" in lakedrop("replay", "a.json", "--wait", cwd=tmp_path)
+
+
+@pytest.mark.interop
+def test_the_cancel_commands_that_status_prints_give_up_a_task_and_a_load(tmp_path):
+    def run(*arguments, status=0):
+        return lakedrop(*arguments, "--json", cwd=tmp_path, status=status)
+
+    (tmp_path / "lakedrop.toml").write_text(orders())
+    (tmp_path / "a.json").write_text('{"n": 1}')
+    run("run", "a.json", "--feed", "orders", "--set", "engine=auto")
+    run("unload", "orders/a.json")
+    (task,) = run("status")["tasks"]
+    assert run(*task["cancel"].split()[1:], "--wait")["task"]["state"] == "cancelled"
+    assert "That task has ended" in lakedrop("cancel", task["id"], cwd=tmp_path, status=2)
+    assert "is not waiting" in lakedrop("cancel", "orders/a.json", cwd=tmp_path, status=2)
+
+    run("replay", "orders/a.json")
+    (tmp_path / "lakedrop.toml").write_text("")
+    (file,) = run("status")["files"]
+    command = file["notes"][-1].partition("lakedrop ")[2].split()
+    assert run(*command, "--wait")["task"]["state"] == "done"
+
+    (file,) = run("status", status=1)["files"]
+    assert (file["state"], file["earlier_rows"]) == ("failed", 1)

@@ -8,6 +8,7 @@ from itertools import product
 from etl_cli.output.reports import all_histories
 from etl_core import objects
 from etl_core.config.feed import DESTINATION_NAMES, table_id
+from etl_core.errors import UnavailableError
 from etl_core.model.history import History
 from etl_core.model.loads import REBUILDS, Load, Manifest
 from etl_core.model.requeue import restore_loads
@@ -23,6 +24,7 @@ from tests.simulation.services import BAD, OUTDATED, POISON, ROWS
 from tests.simulation.topic import check_messages
 
 FAULTY_SECONDS = 2000
+_SWAP_METHODS = ("/bigquery.json", "/parquet")
 NAMES = [f"input/{letter}.json" for letter in "abc"]
 
 
@@ -56,7 +58,7 @@ class RepairScenario(Scenario):
         sometimes(self.rebuild, [1, 1, 2], until=600)
         sometimes(self._cancel_tasks, [0, 0, 0, 1])
         sometimes(self._cancel_a_load, [0, 0, 3])
-        for fault in (self._lose_staged_rows, self._fail_and_cancel, self.tighten_rules):
+        for fault in (self._lose_staged_rows, self._fail_and_cancel, self._jam_a_swap, self.tighten_rules):
             if world.chance(0.3):
                 world.spawn(fault)
         sometimes(lambda: self.unload(pick(NAMES)), [0, 1, 2])
@@ -164,6 +166,20 @@ class RepairScenario(Scenario):
             usual, world.error_rate = world.error_rate, 0.5
             world.sleep(10)
             world.error_rate = usual
+
+    def _jam_a_swap(self):
+        """Every swap fails, before or after it has taken effect, until one is cancelled."""
+        write, jammed = self.state.write, self.world.random.choice([("record",), ("record", "method")])
+
+        def jamming(name, text, **more):
+            kind = "record" if '"action":"record"' in text else "method" if name.endswith(_SWAP_METHODS) else None
+            if kind in jammed and self.world.faulty and not self._tasks_at("abandon"):
+                raise UnavailableError("403")
+            return write(name, text, **more)
+
+        self.state.write = jamming
+        if self._await(lambda: self._tasks_at("swap")):
+            self._spawn(self._cancel_tasks, self.world.random.uniform(0, 200))
 
     def _await(self, condition):
         while not (found := condition()) and self.world.seconds < FAULTY_SECONDS - 1:

@@ -90,6 +90,8 @@ class Step:
     version: str = ""
     # The object that lists the loads that a rebuild swaps.
     swap_list: str | None = None
+    # Whether that version has become the live one.
+    is_swapped: bool = False
     # Set once it is known how the task ends.
     outcome: TaskOutcome | None = None
 

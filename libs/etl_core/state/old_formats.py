@@ -26,6 +26,7 @@ def _step(old: Json) -> Json:
     return old | {
         "action": "unload" if old["action"] == "verify" else old["action"],
         "at_once": old["action"] == "swap",
+        "is_swapped": old["action"] == "end" and old["outcome"]["state"] == "done",
     }
 
 

@@ -142,7 +142,9 @@ class Rebuild(TaskRun):
             now = self.job.ledger.clock.now()
             lost = tuple(Entry(entry.load, "failed", now, reason=message) for entry in loads.new)
             self._replace_in_ledger(SwapList(loads.old, lost))
-        return self.step.then("discard", at_once=True, outcome=TaskOutcome("cancelled", message))
+        # A table that is gone is made again under the new version's schema, which suits the deployed rules.
+        outcome = TaskOutcome("cancelled", message)
+        return self.step.then("discard", at_once=True, is_swapped=left == "none", outcome=outcome)
 
     def record(self) -> Step:
         """Brings the rejects and the ledger into line with the swapped table."""
@@ -154,14 +156,14 @@ class Rebuild(TaskRun):
         delete_prefix(state, f"{folder}rejects/")
         self._discard_table()
         self._replace_in_ledger(loads)
-        return self.step.then("discard", at_once=True, outcome=self._success(loads.new))
+        return self.step.then("discard", at_once=True, is_swapped=True, outcome=self._success(loads.new))
 
     def discard(self) -> Step:
         """Deletes the rebuild's own objects. With no outcome yet, the rules have changed, and it starts again."""
         state, outcome = self.job.ledger.state, self.step.outcome
         self._discard_table()
         delete_prefix(state, rebuild_folder(self.version))
-        if not (outcome and outcome.state == "done"):
+        if not self.step.is_swapped:
             delete_prefix(state, schema_folder(self.task.feed.name, self.version))
         if outcome:
             return self.step.end(outcome)

@@ -58,7 +58,8 @@ class _Pass:
     def run(self) -> tuple[TaskList, list[ActiveTask]]:
         """The new list of tasks, and those that have ended."""
         followed = [self._follow(active) for active in self.before.active]
-        versions = self.before.versions | {one.task.feed.table_id: one.version for one in followed if _has_swapped(one)}
+        swapped = (one for one in followed if one.task.spec.makes_version and one.step.is_swapped)
+        versions = self.before.versions | {one.task.feed.table_id: one.version for one in swapped}
         active = [one for one in followed if one.step.action != END]
         ended = [one for one in followed if one.step.action == END]
         for new in self._not_admitted():
@@ -146,11 +147,6 @@ class _Pass:
             and all(load.table_id != table_id for load in self.running_loads)
             and not rivals
         )
-
-
-def _has_swapped(active: ActiveTask) -> bool:
-    outcome = active.step.outcome
-    return active.task.spec.makes_version and not active.held_table and bool(outcome and outcome.state == "done")
 
 
 def _cancelled(active: ActiveTask, setbacks: Sequence[Setback]) -> TaskOutcome:
