@@ -1,19 +1,33 @@
 """One file as the driver sees it: the ranges it is cut into, and what their outcomes add up to."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 from functools import cached_property
+from itertools import islice
 from math import ceil
 
 from etl_core.model.loads import Counts, Failed, Load, Staged, StagedObject
 from etl_core.surrogates import escape_surrogates
-from etl_loader.advice.hints import keyed_file_error
+from etl_loader.advice.hints import envelope_hints, folder_hints, keyed_file_error, map_hints, records_path_hints, some
+from etl_loader.advice.mostly_rescued import mostly_rescued
+from etl_loader.advice.rebuild_changes import moved_key_notes
 from etl_loader.errors import BadFileError
 from etl_loader.reading.tuning import Tuning
-from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Columns, Schema, bigquery_fields, live
+from etl_loader.schema.columns import (
+    PARTITION_COLUMNS,
+    SOURCE_COLUMNS,
+    Columns,
+    Schema,
+    bigquery_fields,
+    descendants,
+    live,
+)
+from etl_loader.schema.declarations import Declared
+from etl_loader.schema.growth import pending
+from etl_loader.schema.paths import nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
-from etl_loader.staging.notes import load_notes
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 
 # After this many wrong guesses at where a range starts, one task reads the rest of the file.
@@ -22,6 +36,7 @@ _NAME_LENGTH = 80
 # The ledger keeps these for every load, so they must stay short.
 _RESCUED_PATHS_KEPT = 5
 _NEW_COLUMNS_KEPT = 50
+_MOST_OF_A_KIND = 5
 
 
 def range_starts(size: int, cores: int, tuning: Tuning) -> list[int]:
@@ -132,7 +147,7 @@ class FileReading:
             tuple(reject for outcome in self.outcomes for reject in outcome.rejects),
             bigquery_fields(schema.output + ours),
             {name: key for name, key in keys.items() if (key,) in had},
-            tuple(load_notes(self, schema, before)),
+            tuple(_notes(self, schema, before)),
             schema.partitioning.column if schema.partitioning else None,
             {path[:_NAME_LENGTH]: count for path, count in self.rescued_paths.most_common(_RESCUED_PATHS_KEPT)},
             tuple(new_columns[:_NEW_COLUMNS_KEPT]),
@@ -164,3 +179,85 @@ class FileReading:
 
 def failed(load: Load, reason: str, counts: Counts | None = None) -> Failed:
     return Failed(escape_surrogates(f"{load.file.name}: {reason}"), counts or Counts())
+
+
+def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
+    """The notes in a load's report: what was rejected, rescued or new, and what might help. None quotes a value."""
+    counts, outcomes = file.counts, file.outcomes
+    yield from mostly_rescued(
+        [outcome.column_fit for outcome in outcomes], file.options.written(schema), file.options.feed
+    )
+    yield from moved_key_notes(schema, file.options.feed)
+    if counts.rejected:
+        yield f"Rejected {counts.rejected:,} of {counts.records:,} records. {file.first_rejects[0]}"
+    if outcomes[-1].findings.ends_mid_record:
+        yield "The file ends in the middle of a record. If the upload was cut off, later records are missing."
+    if tombstones := sum(outcome.tombstones for outcome in outcomes):
+        yield f"Passed over {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
+    if counts.rescued:
+        paths = [f"{path[:_NAME_LENGTH]} ({count:,})" for path, count in file.rescued_paths.most_common()]
+        yield f"Kept in _rescued: {some(paths)}."
+    yield from _declaration_notes(file.options.declared, outcomes, file.stats, schema, before)
+    yield from _hints(file, schema)
+    if before.input and (
+        added := [spell(path)[:_NAME_LENGTH] for path in _added(schema.input, before.input, file.stats)]
+    ):
+        yield f"New fields: {some(added)}."
+    if waiting := [spell(path, positions=False)[:_NAME_LENGTH] for path in pending(schema.input, file.stats)]:
+        yield f"Only null or empty so far, so without a column: {some(waiting)}."
+
+
+def _hints(file: FileReading, schema: Schema) -> Iterator[str]:
+    feed, outcomes = file.options.feed, file.outcomes
+    yield from records_path_hints(outcomes[0].first_record, file.counts.records)
+    yield from map_hints(schema.input, file.stats, file.options.declared)
+    yield from envelope_hints(
+        feed,
+        (key for outcome in outcomes for key in outcome.findings.left_out),
+        {field for outcome in outcomes for field in outcome.findings.envelope_fields},
+    )
+    yield from folder_hints(feed, file.load.file.name, schema.input)
+
+
+def _added(columns: Columns, before: Columns, stats: FieldStats) -> Iterator[tuple[str | None, ...]]:
+    """The paths of the columns that are new, and that this file has values for."""
+    for index, column in enumerate(columns):
+        if (node := stats.fields.get(column.key)) is None:
+            continue
+        if index >= len(before):
+            yield (column.key,)
+        else:
+            yield from ((column.key, *path) for path in _added(column.fields, before[index].fields, node))
+
+
+def _declaration_notes(
+    declared: Declared, outcomes: Sequence[Outcome], stats: FieldStats, schema: Schema, before: Schema
+) -> Iterator[str]:
+    if before.input and (added := [path for path in schema.redacted if path not in before.redacted]):
+        yield (
+            f"Rows and rejects that were loaded before the drop or hash of {', '.join(added)} still hold its values. "
+            "Run `lakedrop rebuild` to remove them."
+        )
+    for path in sorted(set[str]().union(*(outcome.withheld for outcome in outcomes))):
+        yield f"A parent of {path} was not an object, so it may hold that value and was left out whole."
+    reasons = {path: why for outcome in reversed(outcomes) for path, why in outcome.rescue_reasons.items()}
+    for path, why in islice(reasons.items(), _MOST_OF_A_KIND):
+        yield f"The first value rescued from {path[:_NAME_LENGTH]} {why}."
+    yield from _unmatched(declared, outcomes, stats, schema)
+
+
+def _unmatched(declared: Declared, outcomes: Sequence[Outcome], stats: FieldStats, schema: Schema) -> Iterator[str]:
+    read = [outcome for outcome in outcomes if outcome.counts.records]
+    missed = [item for item in declared.declarations if read and all(item.keys in part.unmatched for part in read)]
+    if not missed:
+        return
+    paths = {tuple(column.key for column in chain) for chain in descendants(schema.input)}
+    paths |= {tuple(key for key in path if isinstance(key, str)) for path in pending(schema.input, stats)}
+    paths -= {item.keys[:length] for item in declared.declarations for length in range(len(item.keys) + 1)}
+    others = sorted(map(spell, paths))
+    # A drop that misses its key lets the value through, so those come first.
+    missed.sort(key=lambda item: not item.redaction)
+    for item in missed[:_MOST_OF_A_KIND]:
+        yield f"The declaration of {item.path} matched no value in the file.{nearest_key(spell(item.keys), others)}"
+    if rest := missed[_MOST_OF_A_KIND:]:
+        yield f"{len(rest):,} more declarations matched no value."
