@@ -4,18 +4,28 @@ import logging
 import os
 import threading
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 import functions_framework
 from flask import Request
 
+from etl_core.clock import Clock
 from etl_core.config.lineage import check_lineage
 from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError, SettingsError
 from etl_core.gcp.clients import Google
+from etl_core.gcp.storage import GcsBucket
 from etl_core.logs import log, log_to_stdout
-from etl_trigger.bootstrap import connect
+from etl_core.state.ledger import Ledger
+from etl_core.state.shipped_feeds import with_shipped_feeds
 from etl_trigger.http import Answer, Routes, unavailable
+from etl_trigger.outbox.delivery import Delivery
+from etl_trigger.outbox.senders import receivers
+from etl_trigger.outbox.topic import Topic, publisher
+from etl_trigger.scheduler.dataproc import Dataproc
+from etl_trigger.scheduler.express_runner import ExpressClient
+from etl_trigger.scheduler.loop import Scheduler
+from etl_trigger.sweep.steps import Sweep
 
 __all__ = ["handle"]
 
@@ -32,12 +42,22 @@ _connecting = threading.Lock()
 
 @cache
 def _routes() -> Routes:
+    """Connects to Google. Not at import: the server forks after that, and connections do not survive a fork."""
+    google = Google.from_environment(_stage.project)
+    storage = google.storage()
+    stage = with_shipped_feeds(_stage, GcsBucket(storage, _stage.processed_bucket))
+    state, clock = GcsBucket(storage, stage.state_bucket), Clock()
+    topic = Topic(stage, Ledger(state, clock), publisher(stage, google))
+    ledger = Ledger(state, clock, notify=topic.announce)
+    raw = GcsBucket(storage, stage.raw_bucket)
+    express = ExpressClient(cache(partial(google.service_session, stage.express_url)), stage.express_url)
+    batches = Dataproc(google.dataproc(stage.region), stage)
     # Set by a host that runs the only express instance, as a local stage does.
-    started_at = os.environ.get("EXPRESS_STARTED_AT")
-    # Not at import: the server forks after that, and connections do not survive a fork.
-    return connect(
-        _stage, Google.from_environment(_stage.project), datetime.fromisoformat(started_at) if started_at else None
-    )
+    started = os.environ.get("EXPRESS_STARTED_AT")
+    scheduler = Scheduler(stage, ledger, raw, batches, express, datetime.fromisoformat(started) if started else None)
+    delivery = Delivery(stage, ledger, receivers(stage, google), topic)
+    sweep = Sweep(stage, ledger, scheduler, raw, delivery.run)
+    return Routes(stage, ledger, scheduler, sweep)
 
 
 @functions_framework.http
