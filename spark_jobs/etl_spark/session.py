@@ -10,7 +10,7 @@ from etl_core.config.stage import Stage
 from etl_core.deadline import deadline
 from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import Google
-from etl_core.lineage.receiver_token import read_token
+from etl_core.gcp.secrets import read_lineage_token
 from etl_core.lineage.spark_properties import token_properties
 from etl_core.logs import log
 
@@ -53,7 +53,7 @@ def _start_with_listener(google: Google, stage: Stage) -> "SparkSession":
     try:
         with deadline(_TOKEN_SECONDS):
             # The session's own properties are not the batch's, which whoever can list batches reads.
-            properties = token_properties(stage.settings, read_token(google, secret)) if secret else {}
+            properties = token_properties(stage.settings, read_lineage_token(google, secret)) if secret else {}
         return _start(stage, properties)
     except UnavailableError as error:
         reason = str(error)

@@ -1,13 +1,12 @@
 """Signing in to an Iceberg REST catalog."""
 
-import re
 from typing import Any
 from urllib.parse import urlsplit
 
 from etl_core.destinations.locations import IcebergLocation
 from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import Google
-from etl_core.gcp.secrets import read_secret
+from etl_core.gcp.secrets import read_token
 
 
 def catalog_url(google: Google, location: IcebergLocation) -> str:
@@ -25,15 +24,7 @@ def catalog_session(google: Google, location: IcebergLocation) -> Any:
     if location.is_googles:
         session.headers["x-goog-user-project"] = google.project
     if location.token_secret:
-        session.headers["Authorization"] = f"Bearer {_token(google, location, location.token_secret)}"
+        if not location.catalog_uri.startswith("https:") and not location.is_on_this_machine:
+            raise UnavailableError("A plain http iceberg_catalog_uri would show the token to the network. Use https.")
+        session.headers["Authorization"] = f"Bearer {read_token(google, location.token_secret)}"
     return session
-
-
-def _token(google: Google, location: IcebergLocation, secret: str) -> str:
-    if not location.catalog_uri.startswith("https:") and not location.is_on_this_machine:
-        raise UnavailableError("A plain http iceberg_catalog_uri would show the token to the network. Use https.")
-    token = read_secret(google, secret)
-    # `requests` would refuse the header with an error that quotes it.
-    if not re.fullmatch("[!-~]+", token):
-        raise UnavailableError(f"The secret {secret} must hold the catalog's token alone, on one line.")
-    return token

@@ -1,6 +1,7 @@
 """Secret Manager."""
 
 import base64
+import re
 
 from etl_core.config.stage import Stage
 from etl_core.deadline import call_timeout
@@ -16,6 +17,20 @@ def read_secret(google: Google, version: str) -> str:
     answer = google.call("secretmanager", "GET", f"v1/{version}:access", timeout=call_timeout())
     # `echo TOKEN | gcloud secrets ...` stores a line end too.
     return base64.b64decode(answer["payload"].get("data", "")).decode(errors="replace").strip()
+
+
+def read_token(google: Google, secret: str) -> str:
+    """A secret that is fit for an Authorization header. Raises what `Google.call` does."""
+    token = read_secret(google, secret)
+    # Checked here because HTTP libraries quote a bad header in their errors.
+    if not re.fullmatch("[!-~]+", token):
+        raise UnavailableError(f"{secret} does not hold a token. Add a version with the token alone, on one line.")
+    return token
+
+
+def read_lineage_token(google: Google, secret: str) -> str:
+    with unavailable_on_error(f"Reading lineage_token_secret ({secret})"):
+        return read_token(google, secret)
 
 
 def read_hash_key(google: Google, stage: Stage) -> bytes:

@@ -13,7 +13,7 @@ from etl_core.config.stage import Stage
 from etl_core.deadline import call_timeout
 from etl_core.errors import LakedropError, UnavailableError
 from etl_core.gcp.clients import Google, unavailable_on_error
-from etl_core.lineage.receiver_token import read_token
+from etl_core.gcp.secrets import read_lineage_token
 from etl_trigger.outbox.lineage_event import Json
 
 # Raises RefusedEventError or UnavailableError.
@@ -38,7 +38,7 @@ def receivers(stage: Stage, google: Google) -> dict[Receiver, Connect]:
 
     def to_url() -> Send:
         secret = settings.lineage_token_secret
-        return _Endpoint(receiver_url(settings), read_token(google, secret) if secret else None).send
+        return _Endpoint(receiver_url(settings), read_lineage_token(google, secret) if secret else None).send
 
     known = {"google": google_receiver(stage, google), "url": to_url}
     return {receiver: known[receiver] for receiver in RECEIVERS[settings.lineage]}
