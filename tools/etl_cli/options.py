@@ -10,7 +10,7 @@ import typer
 
 from etl_core.config.feed import DEFAULT_FEED, FEED_FILE, Feed
 from etl_core.errors import LakedropError
-from etl_core.model.loads import INPUT, Load
+from etl_core.model.loads import INPUT, Load, is_input
 
 DEFAULT_DIR = Path(".lakedrop")
 
@@ -87,6 +87,12 @@ def whole_name(name: str) -> str:
 def object_name(name: str) -> str:
     """The object name for a file of the default feed, with `input/` added if it was left out."""
     return whole_name(name) if name.startswith(("gs://", INPUT)) else INPUT + name
+
+
+def possible_names(given: str) -> list[str]:
+    """What a user may mean by a name. The default feed's may lack `input/`, or the .json that `run` added."""
+    short = object_name(given)
+    return list(dict.fromkeys([whole_name(given), short if is_input(short) else f"{short}.json"]))
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 
-from etl_cli.options import Selection, object_name, whole_name
+from etl_cli.options import Selection, object_name, possible_names, whole_name
 from etl_core.config.feed import DEFAULT_FEED, Feed
 from etl_core.errors import LakedropError
 from etl_core.model.engines import ENGINE_IS_SPARK, FITS_EXPRESS
 from etl_core.model.history import Entry, History, State
-from etl_core.model.loads import Load, is_input
+from etl_core.model.loads import Load
 from etl_core.state.activity import Activity
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
@@ -150,12 +150,11 @@ def selected_histories(ledger: Ledger, selection: Selection) -> Iterator[tuple[s
 
 
 def find_history(ledger: Ledger, given: str) -> tuple[str, History]:
-    """A name and its history. A default feed's name may lack `input/`, or the .json that `run` added."""
-    short = object_name(given)
-    for name in dict.fromkeys([whole_name(given), short if is_input(short) else f"{short}.json"]):
+    """A name and its history."""
+    for name in possible_names(given):
         for found in all_histories(ledger, name):
             return found
-    tried = " or ".join(dict.fromkeys([short, whole_name(given)]))
+    tried = " or ".join(dict.fromkeys([object_name(given), whole_name(given)]))
     raise UnknownFileError(f"No file named {tried} is recorded. `lakedrop status` lists those that are.")
 
 

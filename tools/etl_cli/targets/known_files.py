@@ -6,13 +6,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from etl_cli.options import object_name, whole_name
+from etl_cli.options import possible_names, whole_name
 from etl_cli.output.reports import UnknownFileError, all_histories
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.gcp.clients import unavailable_on_error
 from etl_core.model.history import History
-from etl_core.model.loads import Load, SourceFile, is_input
+from etl_core.model.loads import Load, SourceFile
 from etl_core.model.routing import route
 from etl_core.state.bucket import NameRange, all_versions, stored_generations
 from etl_core.state.documents import collecting_unreadable
@@ -77,9 +77,8 @@ def purge_generations(target: Target, files: Sequence[SourceFile]) -> None:
 
 
 def _by_name(target: Target, given: str) -> tuple[str, KnownFile]:
-    """The default feed's names may be given without `input/`, or without the .json that `run` added."""
-    short, raw = object_name(given), target.bucket(target.stage.raw_bucket)
-    for name in filter(None, dict.fromkeys([whole_name(given), short if is_input(short) else f"{short}.json"])):
+    raw = target.bucket(target.stage.raw_bucket)
+    for name in filter(None, possible_names(given)):
         file = _known(target, name, dict(all_histories(target.ledger, name)), stored_generations(raw, [name]))
         if file.loads:
             return name, file
