@@ -11,11 +11,10 @@ from etl_core.errors import FormatError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Cause, Entry
 from etl_core.model.loads import Failed, Load, Manifest, Staged, rebuild_folder
-from etl_core.state.bucket import Bucket
+from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
-from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError, Refused
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine

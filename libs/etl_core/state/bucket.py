@@ -1,11 +1,11 @@
-"""What the pipeline needs from a bucket, and look-ups of a raw object's generations."""
+"""What the pipeline needs from a bucket, and the look-ups, copies and deletions that are built on it."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol, TypeVar
 
-from etl_core.model.loads import SourceFile
+from etl_core.model.loads import SourceFile, StagedObject
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -126,3 +126,26 @@ def all_versions(raw: Bucket, names: NameRange) -> Iterator[SourceFile]:
         if page.next_token is None:
             return
         names = NameRange(names.start, names.end, page.next_token)
+
+
+def copy_numbered(objects: Sequence[StagedObject], state: Bucket, target: Bucket, prefix: str, extension: str) -> bool:
+    """Copies the objects to `<prefix>00000.<extension>` and on. False if one is neither staged nor copied already.
+
+    The names are fixed, so a repeat adds nothing.
+    """
+
+    def copy(number: int) -> bool:
+        return state.copy(objects[number].name, objects[number].generation, target, f"{prefix}{number:05d}.{extension}")
+
+    return all(state.each(copy, range(len(objects))))
+
+
+def copy_tree(source: Bucket, prefix: str, target: Bucket, target_prefix: str) -> None:
+    def copy(file: SourceFile) -> None:
+        source.copy(file.name, file.generation, target, target_prefix + file.name.removeprefix(prefix))
+
+    source.each(copy, list(source.files(prefix)))
+
+
+def delete_prefix(bucket: Bucket, prefix: str) -> None:
+    bucket.each(bucket.delete, list(bucket.names(prefix)))

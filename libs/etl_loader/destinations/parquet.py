@@ -15,9 +15,8 @@ from etl_core import objects
 from etl_core.destinations.locations import ParquetLocation
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
-from etl_core.state.bucket import Bucket
+from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
 from etl_core.state.partitions import landing_day, partitions_of
-from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
 from etl_loader.staging.tasks import PartFormat
 

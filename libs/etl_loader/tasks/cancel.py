@@ -5,9 +5,9 @@ from etl_core.model.history import Entry
 from etl_core.model.loads import Failed, Load, Manifest
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.state.activity import EndedIndex
+from etl_core.state.bucket import copy_numbered, delete_prefix
 from etl_core.state.documents import encode
 from etl_core.state.outbox import Endings
-from etl_loader.destinations.files import copy_numbered, delete_prefix
 from etl_loader.tasks.steps import TaskRun
 
 

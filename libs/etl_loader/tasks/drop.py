@@ -4,7 +4,7 @@ from etl_core import objects
 from etl_core.config.feed import is_scratch
 from etl_core.errors import UnavailableError
 from etl_core.model.tasks import Step, TaskOutcome
-from etl_loader.destinations.files import delete_prefix
+from etl_core.state.bucket import delete_prefix
 from etl_loader.tasks.steps import TaskRun
 
 

@@ -15,10 +15,9 @@ from etl_core.model.loads import Load, rebuild_folder
 from etl_core.model.tasks import FailedFile, Step, TaskOutcome
 from etl_core.model.unloads import readable_copy
 from etl_core.state.activity import Activity, EndedIndex
-from etl_core.state.bucket import stored_generations
+from etl_core.state.bucket import copy_tree, delete_prefix, stored_generations
 from etl_core.state.documents import collecting_unreadable, decode, encode
 from etl_core.state.queue import Ticket
-from etl_loader.destinations.files import copy_tree, delete_prefix
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import SwapAbandonedError
 from etl_loader.errors import BadFileError

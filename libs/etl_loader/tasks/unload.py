@@ -14,9 +14,9 @@ from etl_core.model.loads import Load
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.model.unloads import orphaned_duplicates, unload_entries
 from etl_core.state.activity import EndedIndex
+from etl_core.state.bucket import delete_prefix
 from etl_core.state.journal import Journal
 from etl_core.state.queue import Ticket
-from etl_loader.destinations.files import delete_prefix
 from etl_loader.destinations.protocol import Destination
 from etl_loader.tasks.steps import TaskRun
 

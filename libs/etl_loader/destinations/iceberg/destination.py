@@ -12,11 +12,10 @@ from etl_core import objects
 from etl_core.destinations.locations import IcebergLocation, ParquetLocation
 from etl_core.gcp.storage import MissingFileError
 from etl_core.model.loads import Load, Manifest, rebuild_folder
-from etl_core.state.bucket import Bucket
+from etl_core.state.bucket import Bucket, delete_prefix
 from etl_core.state.documents import decode, encode
 from etl_core.state.iceberg import MaintenanceSchedule, record_table_folder
 from etl_core.state.partitions import LANDED_AT, partitions_of
-from etl_loader.destinations.files import delete_prefix
 from etl_loader.destinations.iceberg.catalog import Json, Table
 from etl_loader.destinations.iceberg.commits import CLEANUP, Committer
 from etl_loader.destinations.iceberg.draft import Draft
