@@ -8,7 +8,7 @@ import pytest
 
 from etl_core.state.documents import decode
 from etl_core.state.outbox import OUTBOX, Announcement
-from etl_loader.schema.store import SchemaStore
+from etl_loader.schema.store import SchemaStore, with_columns
 from etl_trigger.outbox.lineage_event import load_event
 from tests.express.service import express_for
 from tests.loader import generated
@@ -41,7 +41,8 @@ def outcome(stage, feed):
     reports = sorted((report for report in stage.reports() if report.feed == feed), key=lambda report: report.name)
     processed = stage.storage.bucket(stage.stage.processed_bucket)
     announcements = [decode(Announcement, stored.text, stored.name) for stored in stage.ledger.state.documents(OUTBOX)]
-    events = {a.load.id: load_event(stage.stage, a, stage.ledger.manifest(a.load)) for a in announcements}
+    manifests = {a: with_columns(stage.ledger.manifest(a.load), stage.ledger.state) for a in announcements}
+    events = {a.load.id: load_event(stage.stage, a, manifest) for a, manifest in manifests.items()}
     files = []
     for report in reports:
         rejects = processed.list_blobs(prefix=f"rejects/{feed}/{report.load_id}/")
