@@ -1,6 +1,5 @@
 """Arrow tables of rows: their types, their source columns, and the day of each row."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
@@ -14,6 +13,7 @@ from etl_core.model.loads import Load
 from etl_loader.reading.arrays import arrow, numbers, strings, validity
 from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Column, Columns, decimal_digits
 from etl_loader.schema.times import microseconds
+from etl_loader.schema.values import ENCODER
 
 # The source columns that differ from row to row. Tables carry them last; the others are added when a part is written.
 RECORD, RESCUED = "_source_record", "_rescued"
@@ -116,13 +116,11 @@ def with_source_columns(table: pa.Table, load: Load, *, partitioned: bool, day_c
 
 Row = dict[str, Any]
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
-
 
 def dense_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
     """Rows as a table. They go by way of JSON, which unlike `pyarrow.array` imports no pandas."""
     schema, unscaled = arrow_schema(columns + ROW_COLUMNS), arrow_schema(columns + ROW_COLUMNS, unscaled=True)
-    parsed = parse_objects("".join(map(_ENCODER.encode, rows)).encode(), strict_options(unscaled))
+    parsed = parse_objects("".join(map(ENCODER.encode, rows)).encode(), strict_options(unscaled))
     if schema == unscaled:
         return parsed
     arrays = [array.combine_chunks().view(kind) for array, kind in zip(parsed.columns, schema.types, strict=True)]
@@ -138,7 +136,7 @@ def sparse_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
             places[name].append(index)
     values = {name: [rows[index][name] for index in indexes] for name, indexes in places.items()}
     lists = pa.schema([(field.name, pa.list_(field.type)) for field in unscaled])
-    parsed = parse_objects(_ENCODER.encode(values).encode(), strict_options(lists))
+    parsed = parse_objects(ENCODER.encode(values).encode(), strict_options(lists))
 
     @cache
     def nulls_of(kind: pa.DataType) -> Callable[[int], pa.Array]:

@@ -82,7 +82,7 @@ def scan(text: str) -> tuple[Any, int]:
 def json_text(value: Any) -> str:
     """Compact JSON that is valid UTF-8: half a surrogate pair stays an escape."""
     try:
-        text = _ENCODER.encode(value)
+        text = ENCODER.encode(value)
     except TypeError:
         text = _with_numbers(value)
     return escape_surrogates(text)
@@ -124,10 +124,10 @@ def _check_nesting(value: Any) -> None:
 
 def _with_numbers(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ",".join([f"{_ENCODER.encode(key)}:{_with_numbers(item)}" for key, item in value.items()]) + "}"
+        return "{" + ",".join([f"{ENCODER.encode(key)}:{_with_numbers(item)}" for key, item in value.items()]) + "}"
     if isinstance(value, list):
         return "[" + ",".join(map(_with_numbers, value)) + "]"
-    return value.text if isinstance(value, Number) else _ENCODER.encode(value)
+    return value.text if isinstance(value, Number) else ENCODER.encode(value)
 
 
 _DECODER = json.JSONDecoder(parse_float=read_fraction, object_pairs_hook=_object)
@@ -137,4 +137,4 @@ _LENIENT_DECODER = json.JSONDecoder(
     parse_int=lambda text: int(text) if len(text) < 100 else Number(text),
     object_pairs_hook=_object,
 )
-_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))
+ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":"))

@@ -24,7 +24,7 @@ from etl_cli.options import (
     queueing_purpose,
 )
 from etl_cli.output.reports import all_histories, file_report, find_history, selected_histories
-from etl_cli.output.terminal import print_json, say
+from etl_cli.output.terminal import print_json, say, say_first
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.progress import AwaitedLoad, wait_for
 from etl_cli.targets.target import Target, check_partitioning
@@ -35,8 +35,6 @@ from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.routing import Ignored, route, watched_prefixes
 from etl_core.state.bucket import stored_generations
 from etl_core.state.queue import Ticket
-
-_MOST_LISTED = 20
 
 FilesPerBatch = Annotated[int, typer.Option(min=1, max=1000, help="How many of these files one batch may take.")]
 Wait = Annotated[bool, typer.Option("--wait", help="Wait until they are loaded. Runs the local stage meanwhile.")]
@@ -158,10 +156,7 @@ def _queue(
         reports = [file_report(load, History(), lambda _: False) for load in loads]
         print_json(files_json(target, reports) | {"dry_run": dry_run})
         return
-    for load in loads[:_MOST_LISTED]:
-        say(f"{load.file.name} (generation {load.file.generation})")
-    if len(loads) > _MOST_LISTED:
-        say(f"... and {len(loads) - _MOST_LISTED:,} more")
+    say_first([f"{load.file.name} (generation {load.file.generation})" for load in loads])
     tables = ", ".join(outputs(target, {load.feed for load in loads}).values())
     say(f"{'Would queue' if dry_run else 'Queued'} {len(loads):,} file(s){f' for {tables}' if tables else ''}.")
     if loads and not dry_run:

@@ -35,6 +35,14 @@ def say(text: object = "", style: str = "", *, errors: bool = False) -> None:
     console(errors=errors).print(plain(text, style), soft_wrap=True)
 
 
+def say_first(lines: Sequence[str], most: int = 20) -> None:
+    """Prints the first lines, and how many more there are."""
+    for line in lines[:most]:
+        say(line)
+    if len(lines) > most:
+        say(f"... and {len(lines) - most:,} more")
+
+
 def jsonable(value: Any) -> Any:
     """What JSON cannot hold exactly (decimals, NaN, times, bytes) becomes text."""
     match value:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from etl_cli.output.task_reports import TaskReport, task_report
-from etl_cli.output.terminal import print_json, say
+from etl_cli.output.terminal import print_json, say, say_first
 from etl_cli.targets.progress import wait_for_task
 from etl_cli.targets.target import Target
 from etl_core.model.loads import SourceFile
@@ -42,7 +42,4 @@ def generation_json(file: SourceFile) -> dict[str, Any]:
 
 
 def list_generations(files: Sequence[SourceFile]) -> None:
-    for file in files[:_MOST_LISTED]:
-        say(f"{file.name} (generation {file.generation}, {file.size:,} bytes)")
-    if len(files) > _MOST_LISTED:
-        say(f"... and {len(files) - _MOST_LISTED:,} more")
+    say_first([f"{file.name} (generation {file.generation}, {file.size:,} bytes)" for file in files])
