@@ -88,7 +88,7 @@ def test_the_cancel_commands_that_status_prints_give_up_a_task_and_a_load(tmp_pa
 
     (tmp_path / "lakedrop.toml").write_text(orders())
     (tmp_path / "a.json").write_text('{"n": 1}')
-    run("run", "a.json", "--feed", "orders", "--set", "engine=auto")
+    run("run", "a.json", "--prefix", "orders/", "--set", "engine=auto")
     run("unload", "orders/a.json")
     (task,) = run("status")["tasks"]
     assert run(*task["cancel"].split()[1:], "--wait")["task"]["state"] == "cancelled"

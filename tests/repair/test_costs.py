@@ -29,10 +29,13 @@ def test_a_rebuild_reads_no_other_feeds_journal_and_leaves_one_entry_for_each_fi
         listed[prefix] += 1
         return documents(bucket, prefix, **more)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(GcsBucket, "documents", counting)
-        task = stage.rebuild()
-        stage.finish(task)
+    def run_counting(batch_id, run_job=stage.run_job):
+        with monkeypatch.context() as patch:
+            patch.setattr(GcsBucket, "documents", counting)
+            run_job(batch_id)
+
+    stage.run_job = run_counting
+    stage.finish(stage.rebuild())
 
     assert len({prefix for prefix in listed if prefix.startswith("ledger/")}) == 3
     monkeypatch.setattr("etl_trigger.tasks.lifecycle.KEPT_FOR", timedelta(0))

@@ -168,18 +168,17 @@ class RepairScenario(Scenario):
             world.error_rate = usual
 
     def _jam_a_swap(self):
-        """Every swap fails, before or after it has taken effect, until one is cancelled."""
+        """Every swap fails, before or after it has taken effect, until an operator cancels it."""
         write, jammed = self.state.write, self.world.random.choice([("record",), ("record", "method")])
 
         def jamming(name, text, **more):
             kind = "record" if '"action":"record"' in text else "method" if name.endswith(_SWAP_METHODS) else None
-            if kind in jammed and self.world.faulty and not self._tasks_at("abandon"):
+            if kind in jammed and not self._tasks_at("abandon"):
+                self._spawn(self._cancel_tasks, self.world.random.uniform(0, 200))
                 raise UnavailableError("403")
             return write(name, text, **more)
 
         self.state.write = jamming
-        if self._await(lambda: self._tasks_at("swap")):
-            self._spawn(self._cancel_tasks, self.world.random.uniform(0, 200))
 
     def _await(self, condition):
         while not (found := condition()) and self.world.seconds < FAULTY_SECONDS - 1:
