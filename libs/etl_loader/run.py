@@ -102,10 +102,11 @@ class JobRun:
             result, now = results[item.load.id], self.ledger.clock.now()
             # Manifests with one run id are published together.
             run_id = f"{self.run_id}-{item.turn}" if item.turn else self.run_id
+            known = self._journals.get(item.load.id)
             if isinstance(result, Failed):
-                return self.ledger.commit(Manifest(item.load, run_id, now, failed=result))
+                return self.ledger.commit(Manifest(item.load, run_id, now, failed=result), known)
             manifest = Manifest(item.load, run_id, now, result, supersedes=item.supersedes)
-            return self.ledger.commit(replace(manifest, table_version=item.table_version))
+            return self.ledger.commit(replace(manifest, table_version=item.table_version), known)
 
         return list(filter(None, self.ledger.state.each(commit_one, unread)))
 

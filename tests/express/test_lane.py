@@ -297,5 +297,6 @@ def test_a_file_takes_few_storage_calls_and_each_file_of_a_burst_takes_fewer(sta
 
     stage.sweep()
     per_file(["small/first"])
-    assert per_file([f"small/{number}" for number in range(8)]) < per_file(["small/alone"]) <= 14
+    # Three of them delete its manifest: a look at its journal, and one each at the queue and the outbox for all files.
+    assert per_file([f"small/{number}" for number in range(8)]) < per_file(["small/alone"]) <= 16
     assert stage.states() == ["loaded"] * 10

@@ -73,7 +73,7 @@ def test_it_notices_when_slots_are_taken_without_compare_and_swap(monkeypatch):
 
 
 def test_it_notices_when_manifests_can_be_overwritten(monkeypatch):
-    def commit(self, manifest):
+    def commit(self, manifest, known=None):
         self.state.world.call(lambda: self.state.put(f"manifests/{manifest.load.id}.json", encode(manifest)))
         return manifest
 
@@ -82,7 +82,7 @@ def test_it_notices_when_manifests_can_be_overwritten(monkeypatch):
 
 
 def test_it_notices_when_a_stalled_run_can_commit_a_load_whose_manifest_was_deleted(monkeypatch):
-    monkeypatch.setattr(Ledger, "_if_unfinished", lambda self, manifest: manifest)
+    monkeypatch.setattr(Ledger, "_if_unfinished", lambda self, manifest, known=None: manifest)
     assert any("rows are missing" in reason for reason in failures())
 
 

@@ -131,19 +131,28 @@ class Ledger:
         """The manifest of a load that is committed and has not ended."""
         return self._if_unfinished(self.manifest(load))
 
-    def commit(self, manifest: Manifest) -> Manifest | None:
-        """Creates the load's manifest. Returns the winner, which may be a rival's, or None if the load has ended."""
+    def commit(self, manifest: Manifest, known: Journal | None = None) -> Manifest | None:
+        """Creates the load's manifest. Returns the winner, which may be a rival's, or None if the load has ended.
+
+        `known` is the load's journal as the caller last read it, which saves a listing unless it has grown since.
+        """
         if self.state.write(objects.MANIFEST.name(manifest.load.id), encode(manifest.without_columns())):
-            return self._if_unfinished(manifest)
+            return self._if_unfinished(manifest, known)
         return self.committed(manifest.load)
 
-    def _if_unfinished(self, manifest: Manifest | None) -> Manifest | None:
+    def _if_unfinished(self, manifest: Manifest | None, known: Journal | None = None) -> Manifest | None:
         """Guards against a stalled run, which can create a second manifest once the sweep has deleted the first.
 
         The first is deleted only after its load has ended. So a manifest is the first if the journal, read after it,
         shows the load as unfinished.
         """
-        progress = self.of(manifest.load).progress(manifest.load) if manifest else None
+        if manifest is None:
+            return None
+        load, ledger = manifest.load, self.of(manifest.load)
+        # A rebuild's journals are deleted at its end, so there a missing entry proves nothing.
+        if known is None or load.rebuild or self.state.read(entry_name(load.file.name, known.length)):
+            known = ledger.journal(load.file.name)
+        progress = known.progress(load)
         return manifest if progress and not progress.ended else None
 
     def finish(self, manifest: Manifest, lineage: str, known: Journal | None = None) -> Entry:
