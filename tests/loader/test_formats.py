@@ -35,6 +35,8 @@ def blocks(records, size=20, bad=()):
 
 
 class BlockFormat:
+    name = "blocks"
+
     def recognises(self, file):
         return file.source.read(0, len(MAGIC)) == MAGIC
 

@@ -73,6 +73,7 @@ class Feed:
     exclude: Annotated[tuple[str, ...], GLOB] = ()
     destination: Annotated[DestinationName, one_of(*DESTINATION_NAMES)] = "parquet"
     engine: Annotated[str, one_of("auto", "spark")] = "auto"
+    format: Annotated[str, one_of("auto", "json", "csv", "parquet", "avro")] = "auto"
     # A stage file may give "" for none.
     records_path: Annotated[
         str | None, matching(f"(?:{PATH_PATTERN})?", 'keys with dots between them, such as data.items or "a.b".c')

@@ -1,5 +1,6 @@
 """Arrow arrays to and from numpy, without `pyarrow.array`, which takes a third of a second to import pandas."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -32,6 +33,30 @@ def chosen(array: Any, flags: Flags) -> Any:
 def spread(values: pa.Array, flags: Flags) -> pa.Array:
     """The values in the flagged rows, and null in the others."""
     return values if flags.all() else values.take(arrow(np.cumsum(flags) - 1, valid=flags))
+
+
+def with_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
+    """The array with each array of single values in it changed, in the order of its type. Lists become plain ones."""
+    kind = array.type
+    if not pa.types.is_nested(kind):
+        return change(array)
+    present = [bitmap(validity(array))] if array.null_count else [None]
+    if pa.types.is_struct(kind):
+        members = [with_leaves(member, change) for member in array.flatten()]
+        kind = pa.struct([(field.name, member.type) for field, member in zip(kind, members, strict=True)])
+        return pa.Array.from_buffers(kind, len(array), present, children=members)
+    if pa.types.is_fixed_size_list(kind):
+        offsets = (np.arange(len(array) + 1) + array.offset) * kind.list_size
+    else:
+        offsets = numbers(array, np.int64 if pa.types.is_large_list(kind) else np.int32, extra=1)
+    elements = with_leaves(array.values[offsets[0] : offsets[-1]], change)
+    if pa.types.is_map(kind):
+        fields = [elements.type[0].with_nullable(False), elements.type[1]]
+        kind, elements = pa.map_(*fields), pa.StructArray.from_arrays(elements.flatten(), fields=fields)
+    else:
+        kind = pa.list_(elements.type)
+    buffers = [*present, pa.py_buffer((offsets - offsets[0]).astype(np.int32))]
+    return pa.Array.from_buffers(kind, len(array), buffers, children=[elements])
 
 
 def bitmap(flags: Flags) -> pa.Buffer:

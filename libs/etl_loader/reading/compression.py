@@ -69,7 +69,9 @@ def _open_zip(packed: Any) -> Any:
     archive = zipfile.ZipFile(packed)
     names = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|/$|(^|/)\.DS_Store$", name)]
     if "[Content_Types].xml" in names:
-        raise BadFileError("This is an Excel workbook or another Office file, not JSON. Export the data as JSON.")
+        raise BadFileError("This is an Excel workbook or another Office file, which is not read. Save it as CSV.")
+    if "META-INF/manifest.xml" in names:
+        raise BadFileError("This is an OpenDocument file, which is not read. Save it as CSV.")
     if len(names) != 1:
         raise BadFileError(f"The zip archive holds {len(names):,} files. Upload each file by itself.")
     try:

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from etl_loader.reading.arrays import arrow, chosen, in_python, numbers, of_bytes, spread, validity
-from etl_loader.reading.tables import arrow_type, parse_objects, strict_options
+from etl_loader.reading.tables import arrow_type, parse_objects, scaled, strict_options
 from etl_loader.schema.columns import Column
 from etl_loader.schema.declarations import Declaration
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE
@@ -55,7 +55,7 @@ def by_value(function: Callable[[Any], Any], column: Column, array: pa.Array) ->
     values = [None if type(value) is Cut else value for value in map(function, in_python(encoded.dictionary))]
     options = strict_options(pa.schema([("v", pa.list_(arrow_type(column, unscaled=True)))]))
     distinct = parse_objects(json_text({"v": values}).encode(), options)["v"].chunk(0).values
-    return distinct.view(arrow_type(column)).take(encoded.indices)
+    return scaled(distinct, arrow_type(column)).take(encoded.indices)
 
 
 def _in_bulk(array: pa.Array, kind: str, target: pa.DataType, format: str | None, truncate: bool) -> pa.Array:

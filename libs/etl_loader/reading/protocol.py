@@ -9,9 +9,11 @@ Spark's driver imports this module, so it imports no Arrow.
 """
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from etl_core.config.feed import Feed
+from etl_loader.reading.compression import open_unpacked
 from etl_loader.reading.source import Source
 from etl_loader.reading.text import UTF8
 from etl_loader.reading.tuning import Tuning
@@ -33,6 +35,13 @@ class InputFile:
     # Up to this offset, bytes are worth fetching before they are asked for.
     wanted_until: int = 0
 
+    @cached_property
+    def head(self) -> bytes:
+        """The first few kilobytes, unpacked. Raises BadFileError."""
+        head = open_unpacked(self.source, 0, is_trial=True)[1].peek()
+        self.source.bytes_read = 0
+        return head
+
 
 @dataclass(frozen=True)
 class Position:
@@ -52,8 +61,12 @@ class Place:
 
     byte: int
     line: int | None
+    # Its number in the file, from 1, in a format that has no lines.
+    record: int | None = None
 
     def __str__(self) -> str:
+        if self.record:
+            return f"record {self.record}"
         return f"line {self.line}, byte {self.byte}" if self.line else f"byte {self.byte}"
 
 
@@ -69,6 +82,8 @@ class Findings:
     # The feed's envelope_fields that the file has, and its envelopes' other keys.
     envelope_fields: set[str] = field(default_factory=set)
     left_out: tuple[str, ...] = ()
+    # An Avro file's own schema, as its JSON has it.
+    schema: Any = None
 
 
 class Reader(Protocol):
@@ -103,7 +118,10 @@ class Reader(Protocol):
 
 
 class Format(Protocol):
+    # As a feed's `format` names it.
+    name: str
+
     def recognises(self, file: InputFile) -> bool:
-        """Whether the file is of this format, by its name, its first bytes or its feed's settings."""
+        """Whether the file is of this format, by its name or its first bytes. Asked only in an `auto` feed."""
 
     def open(self, file: InputFile) -> Reader: ...

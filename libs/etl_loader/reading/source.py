@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +35,20 @@ class Source:
 
         return cls(path.stat().st_size, read)
 
+    @cached_property
+    def first_bytes(self) -> bytes:
+        """The first request's bytes, which are kept, so that finding the format costs no request."""
+        return self.read(0, min(_FIRST_REQUEST_BYTES, self.size)) if self.size else b""
+
     def chunks(self, start: int = 0, wanted_until: int = 0) -> Iterator[bytes]:
         """The bytes from `start` on. Up to `wanted_until`, each request is made while the last is worked on."""
         with ThreadPoolExecutor(1) as pool:
             ahead, length = None, _FIRST_REQUEST_BYTES
             while start < self.size:
-                chunk = ahead.result() if ahead else self.read(start, min(start + length, self.size))
+                if ahead:
+                    chunk = ahead.result()
+                else:
+                    chunk = self.read(start, min(start + length, self.size)) if start else self.first_bytes
                 start += len(chunk)
                 ahead = None
                 if start < min(wanted_until, self.size):

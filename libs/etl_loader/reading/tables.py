@@ -10,7 +10,7 @@ import pyarrow.json
 from numpy.typing import NDArray
 
 from etl_core.model.loads import Load
-from etl_loader.reading.arrays import arrow, numbers, strings, validity
+from etl_loader.reading.arrays import arrow, bitmap, laid_out, numbers, strings, validity, with_leaves
 from etl_loader.schema.columns import PARTITION_COLUMNS, SOURCE_COLUMNS, Column, Columns, decimal_digits
 from etl_loader.schema.times import microseconds
 from etl_loader.schema.values import ENCODER
@@ -29,6 +29,7 @@ _TYPES = {
     "date": pa.date32(),
     "timestamp": pa.timestamp("us", "UTC"),
 }
+_UNSCALED = {"timestamp": pa.int64(), "bytes": pa.large_string()}
 # Slices save copying the rows, but each costs the Parquet writer a little.
 _MOST_SLICES = 32
 # What Arrow itself needs to describe one piece of a column.
@@ -36,18 +37,32 @@ _BYTES_A_PIECE = 128
 
 
 def arrow_type(column: Column, *, unscaled: bool = False) -> pa.DataType:
-    """The column's Arrow type. With `unscaled`, timestamps and decimals are their stored whole numbers."""
+    """The column's Arrow type. With `unscaled`, timestamps and decimals are whole numbers, and bytes are hex."""
     if column.fields:
         kind = pa.struct([(inner.name, arrow_type(inner, unscaled=unscaled)) for inner in column.fields])
     elif column.type not in _TYPES and (digits := decimal_digits(column.type)):
         kind = pa.decimal128(digits[0], 0 if unscaled else digits[1])
     else:
-        kind = pa.int64() if unscaled and column.type == "timestamp" else _TYPES[column.type]
+        kind = _UNSCALED[column.type] if unscaled and column.type in _UNSCALED else _TYPES[column.type]
     return pa.list_(kind) if column.repeated else kind
 
 
 def arrow_schema(columns: Columns, *, unscaled: bool = False) -> pa.Schema:
     return pa.schema([(column.name, arrow_type(column, unscaled=unscaled)) for column in columns])
+
+
+def scaled(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """An array of a column's unscaled type as one of its own, `kind`."""
+    return (with_leaves(array, _from_hex) if "large_string" in str(array.type) else array).view(kind)
+
+
+def _from_hex(array: pa.Array) -> pa.Array:
+    if array.type != _UNSCALED["bytes"]:
+        return array
+    digits, offsets = laid_out(array.cast(pa.string()))
+    data = bytes.fromhex(digits.tobytes().decode())
+    buffers = [bitmap(validity(array)), *strings(data, offsets // 2).buffers()[1:]]
+    return pa.Array.from_buffers(pa.binary(), len(array), buffers)
 
 
 def parse_objects(text: bytes | memoryview, options: pyarrow.json.ParseOptions) -> pa.Table:
@@ -123,7 +138,7 @@ def dense_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
     parsed = parse_objects("".join(map(ENCODER.encode, rows)).encode(), strict_options(unscaled))
     if schema == unscaled:
         return parsed
-    arrays = [array.combine_chunks().view(kind) for array, kind in zip(parsed.columns, schema.types, strict=True)]
+    arrays = [scaled(array.combine_chunks(), kind) for array, kind in zip(parsed.columns, schema.types, strict=True)]
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
@@ -144,7 +159,7 @@ def sparse_table(rows: Sequence[Row], columns: Columns) -> pa.Table:
         return cache(lambda count: nulls.slice(0, count))
 
     arrays = [
-        _scattered(column.chunk(0).values.view(kind), indexes, len(rows), nulls_of(kind))
+        _scattered(scaled(column.chunk(0).values, kind), indexes, len(rows), nulls_of(kind))
         for column, kind, indexes in zip(parsed.columns, schema.types, places.values(), strict=True)
     ]
     return pa.Table.from_arrays(arrays, schema=schema)

@@ -22,7 +22,7 @@ class Column:
 
     key: Key
     name: str
-    # boolean, integer, float, string, json, timestamp, date, decimal(P,S) or object; from a transform, bytes too.
+    # boolean, integer, float, string, json, timestamp, date, bytes, decimal(P,S) or object.
     type: str
     repeated: bool = False
     fields: tuple["Column", ...] = ()

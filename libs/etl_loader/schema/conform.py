@@ -78,7 +78,7 @@ def _misfit(slot: _Slot, value: Any) -> str:
 
 
 def _object(value: dict[Any, Any], slots: dict[Key, _Slot], path: Path, rescued: Rescued) -> dict[str, Any]:
-    if type(value) is Repeats:
+    if isinstance(value, Repeats):
         rescued += _overridden(value, path)
     row = {}
     for key, item in dict.items(value):

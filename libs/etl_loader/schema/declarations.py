@@ -145,7 +145,7 @@ def _check_combination(options: Mapping[str, Any], kind: str | None, *, has_any_
         )
     if "pattern" in given and kind not in (None, "string"):
         raise ValueError(f"is {kind}, but a pattern is for strings")
-    if (bounds := sorted(given & {"min", "max"})) and kind in ("boolean", "json"):
+    if (bounds := sorted(given & {"min", "max"})) and kind in ("boolean", "json", "bytes"):
         raise ValueError(f"is {kind}, which has no {bounds[0]}")
 
 

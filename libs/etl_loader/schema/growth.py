@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isclose
 
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, live, new_names, width
 from etl_loader.schema.declarations import UNDECLARED, Declared
@@ -169,6 +170,8 @@ def _inferred(key: Key, stats: FieldStats, parents: _Keys, *, repeated: bool = F
     for kind in sorted(counts, key=counts.__getitem__, reverse=True):
         if kind == "array":
             column = _inferred(key, stats, parents, repeated=True)
+        elif stated := _stated_type(types, kind):
+            column = Column(key, "", stated, repeated)
         elif kind != "object":
             column = Column(key, "", _number_type(types) if kind == "number" else kind, repeated)
         elif _is_too_deep((*parents, key)) or stats.is_large_map or is_map(stats.inner_keys):
@@ -179,6 +182,13 @@ def _inferred(key: Key, stats: FieldStats, parents: _Keys, *, repeated: bool = F
         if column:
             return column
     return None
+
+
+def _stated_type(types: TypeCounts, kind: str) -> str | None:
+    """The type that the file states for all its values of this kind, if it states one."""
+    kinds = {"timestamp": "string", "date": "string", "bytes": "string", "json": "object"}
+    own = (name for name in types.stated if kinds.get(name, "number") == kind)
+    return next((name for name in own if isclose(types.stated[name], types.kinds[kind], rel_tol=1e-12)), None)
 
 
 def _is_too_deep(keys: _Keys) -> bool:

@@ -12,7 +12,7 @@ from etl_loader.schema.declarations import Declaration, Declared, arrange
 from etl_loader.schema.paths import spell
 from etl_loader.schema.protected_keys import Match, Place
 from etl_loader.schema.types import scalar_text
-from etl_loader.schema.values import Repeats, json_text
+from etl_loader.schema.values import bytes_of, json_text
 
 NOT_AN_OBJECT = "The record is not an object, so drop and hash cannot find their keys in it. Correct the record."
 
@@ -35,10 +35,10 @@ class Redactor:
         return self._object(record, self._record, ()) if self.declarations else record
 
     def digest(self, value: Any) -> str:
-        """The HMAC of the value's text."""
+        """The HMAC of the value's text, or of its bytes."""
         text = scalar_text(value)
         mac = self._keyed.copy()
-        mac.update((json_text(value) if text is None else text).encode(errors="surrogatepass"))
+        mac.update(bytes_of(value) or (json_text(value) if text is None else text).encode(errors="surrogatepass"))
         return mac.hexdigest()
 
     def reach(
@@ -72,7 +72,7 @@ class Redactor:
                     self.matched.add(match.declaration.keys)
                 if match.declaration.redaction == "hash":
                     pairs.append((key, self._hashed(item, match)))
-        return Repeats(pairs) if type(value) is Repeats else dict(pairs)
+        return type(value)(pairs)
 
     def _parent(self, value: Any, place: Place, keys: tuple[str, ...]) -> Any:
         """A value that may have protected keys inside. Text might hold them too, in a form that cannot be searched."""

@@ -13,7 +13,7 @@ from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Columns, live
 from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Key
-from etl_loader.schema.values import Number, Repeats, Spelled
+from etl_loader.schema.values import Fixed, Map, Number, Repeats, Spelled, Typed
 
 # A nested object with more keys than this, or any object with more that look like ids, is a map.
 MAX_FIELDS = 500
@@ -79,11 +79,15 @@ _KINDS = {
     float: "number",
     Spelled: "number",
     Number: "number",
+    Fixed: "number",
     str: "string",
+    Typed: "string",
+    Map: "object",
     dict: "object",
     Repeats: "object",
     list: "array",
 }
+_STATED = {Fixed, Typed, Map}
 
 
 @dataclass
@@ -94,6 +98,8 @@ class TypeCounts:
     has_fractions: bool = False
     # Numbers that neither an integer nor a float column holds.
     long_numbers: float = 0
+    # How many of them their file states to be of each column type, such as date.
+    stated: dict[str, float] = field(default_factory=dict)
 
     def add(self, kind: str, count: float) -> None:
         self.kinds[kind] = self.kinds.get(kind, 0) + count
@@ -103,6 +109,8 @@ class TypeCounts:
             self.add(kind, count)
         self.has_fractions |= other.has_fractions
         self.long_numbers += other.long_numbers
+        for kind, count in other.stated.items():
+            self.stated[kind] = self.stated.get(kind, 0) + count
 
 
 @dataclass
@@ -262,6 +270,9 @@ def undeclared_entries(inner_keys: InnerKeys, declared: Declared) -> set[Key]:
 def count_type(types: TypeCounts, value: Any, weight: float) -> None:
     name = _KINDS[kind := type(value)]
     types.kinds[name] = types.kinds.get(name, 0) + weight
+    if kind in _STATED:
+        types.stated[value.kind] = types.stated.get(value.kind, 0) + weight
+        types.has_fractions |= kind is Fixed and "." in value.text
     if name != "number":
         return
     if isinstance(value, float) or (kind is Number and value.as_double() is not None):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from base64 import b64decode
 from collections.abc import Callable
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 from functools import cache, partial
@@ -10,9 +11,9 @@ from typing import Any
 from etl_core.surrogates import is_unicode
 from etl_loader.schema.columns import decimal_digits
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE, Time, from_epoch, from_pattern, from_spelling
-from etl_loader.schema.values import Number, Spelled, json_text, read_fraction
+from etl_loader.schema.values import Number, Spelled, Typed, bytes_of, json_text, read_fraction
 
-NAMED_TYPES = ("boolean", "integer", "float", "string", "json", "timestamp", "date")
+NAMED_TYPES = ("boolean", "integer", "float", "string", "json", "timestamp", "date", "bytes")
 # Up to here, a double holds every integer.
 EXACT_INTEGERS = 2**53
 
@@ -48,8 +49,8 @@ def conversion_for(kind: str, format: str | None = None, truncate: bool = False)
 
 def scalar_text(value: Any) -> str | None:
     """A string itself, or a number or a boolean as it was written."""
-    if type(value) is str:
-        return value
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, Number | Spelled):
         return value.text
     return json_text(value) if isinstance(value, int | float) else None
@@ -66,7 +67,9 @@ def as_number(value: Any) -> Decimal | None:
 
 def as_time(value: Any, format: str | None) -> Time | None:
     time = None
-    if format and format in EPOCH_UNITS:
+    if type(value) is Typed:
+        time = None if value.kind == "bytes" else from_spelling(value)
+    elif format and format in EPOCH_UNITS:
         time = None if (count := as_number(value)) is None else from_epoch(count, format)
     elif format and (text := scalar_text(value)):
         time = from_pattern(text, format)
@@ -90,10 +93,13 @@ def _float(value: Any) -> float | None:
         return value
     if type(value) is int:
         return float(value) if abs(value) <= EXACT_INTEGERS else None
-    return value.as_double() if type(value) is Number else None
+    return value.as_double() if isinstance(value, Number) else None
 
 
 def _string(value: Any) -> str | None:
+    if type(value) is Typed:
+        # Some writers do not mark their text as text.
+        value = str(value) if (data := bytes_of(value)) is None else data.decode(errors="surrogateescape")
     return value if type(value) is str and (value.isascii() or is_unicode(value)) else None
 
 
@@ -120,7 +126,19 @@ def _to_float(value: Any) -> float | None:
 
 
 def _to_string(value: Any) -> str | None:
-    return _string(scalar_text(value))
+    return _string(value if type(value) is Typed else scalar_text(value))
+
+
+def _bytes(value: Any) -> str | None:
+    """The bytes in hexadecimal, since rows reach Arrow by way of JSON."""
+    return None if (data := bytes_of(value)) is None else data.hex()
+
+
+def _to_bytes(value: Any) -> str | None:
+    try:
+        return b64decode(value, validate=True).hex() if type(value) is str else _bytes(value)
+    except ValueError:
+        return None
 
 
 def _timestamp(format: str | None, truncate: bool, value: Any) -> int | None:
@@ -147,13 +165,20 @@ def _decimal(context: Context, step: Decimal, value: Any) -> int | None:
     return None if fitted is None else int(f"{fitted:f}".replace(".", ""))
 
 
-_AS_INFERRED: dict[str, Fit] = {"boolean": _boolean, "integer": _integer, "float": _float, "string": _string}
+_AS_INFERRED: dict[str, Fit] = {
+    "bytes": _bytes,
+    "boolean": _boolean,
+    "integer": _integer,
+    "float": _float,
+    "string": _string,
+}
 _CONVERSIONS: dict[str, Fit] = {
     "boolean": _to_boolean,
     "integer": _to_integer,
     "float": _to_float,
     "string": _to_string,
     "json": json_text,
+    "bytes": _to_bytes,
 }
 
 
@@ -166,7 +191,9 @@ def why_not(kind: str, value: Any, format: str | None = None) -> str:
     if kind == "boolean":
         return "it is neither true nor false"
     if kind == "string":
-        return "it holds half of a surrogate pair"
+        return "it is not valid Unicode" if bytes_of(value) else "it holds half of a surrogate pair"
+    if kind == "bytes":
+        return "it is not bytes, nor base64 for a declared column"
     if (number := as_number(value)) is None:
         return "it is empty" if value == "" else "it is not a plain, finite number"
     if kind.startswith("decimal"):
@@ -181,6 +208,8 @@ def why_not(kind: str, value: Any, format: str | None = None) -> str:
 def kind_of(value: Any) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "an array"
+    if type(value) is Typed:
+        return "bytes" if value.kind == "bytes" else f"a {value.kind}"
     return "null" if value is None else {str: "a string", bool: "a boolean"}.get(type(value), "a number")
 
 

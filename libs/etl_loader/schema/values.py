@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -33,6 +34,35 @@ class Number:
         return nearest if Decimal(f"{nearest:.{digits - 1}e}") == written else None
 
 
+@dataclass(frozen=True)
+class Fixed(Number):
+    """A number that its file states to be of the type `kind`, a decimal(P,S)."""
+
+    kind: str
+
+
+class Typed(str):
+    """The text of a value that its file states to be of the type `kind`: a timestamp, a date, or bytes in base64."""
+
+    __slots__ = ("kind",)
+    kind: str
+
+
+def typed(text: str, kind: str) -> Typed:
+    value = Typed(text)
+    value.kind = kind
+    return value
+
+
+def typed_bytes(data: bytes) -> Typed:
+    return typed(b64encode(data).decode(), "bytes")
+
+
+def bytes_of(value: Any) -> bytes | None:
+    """The bytes, if the file states that the value is bytes."""
+    return b64decode(value) if type(value) is Typed and value.kind == "bytes" else None
+
+
 class Spelled(float):
     """A double that was not written as Python prints it, such as 1.50. A string column keeps that spelling."""
 
@@ -50,6 +80,12 @@ class Repeats(dict[str, Any]):
     def items(self) -> Any:
         """Every pair, so that the object is written out as it was read."""
         return self.pairs
+
+
+class Map(Repeats):
+    """An object that its file states to be a map: its keys are data, and get no columns."""
+
+    kind = "json"
 
 
 def read_fraction(text: str) -> float | Number:

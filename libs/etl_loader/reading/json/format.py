@@ -14,6 +14,8 @@ from etl_loader.reading.text import UTF8, open_text
 
 
 class JsonFormat:
+    name = "json"
+
     def recognises(self, file: InputFile) -> bool:
         """Always: a file of no known format is best explained by where it stops being JSON."""
         return True

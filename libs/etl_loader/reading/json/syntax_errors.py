@@ -2,21 +2,24 @@
 
 import re
 
-_EXPORT = "Export the data as JSON."
+EXPORT = "Export the data as CSV, JSON, Parquet or Avro."
+LOOKS_LIKE_CSV = 'This looks like CSV, not JSON. End its name in .csv, or give its feed format = "csv".'
 _TRAILING_COMMA = "JSON allows no trailing comma before a closing bracket. Remove it."
 # A field of CSV that holds an object or an array, up to its first doubled quote.
 CSV_QUOTED = r'"[\[{][^"\\\r\n]*""'
 
+MARKUP = {
+    r"(?i)<(!doctype html|html|head|body|div|p|h1|title)[\s>]": f"This is HTML, perhaps a saved error page. {EXPORT}",
+    r"<(\?xml|!--|!DOCTYPE|[\w:]+\s+xmlns|[\w:]+>\s*<)": f"This is XML, which is not read. {EXPORT}",
+}
 # Tried on the start of the value. Bytes that are not UTF-8 appear as surrogates.
 _FORMATS = {
-    r"(?i)<(!doctype html|html|head|body|div|p|h1|title)\b": "This is HTML, not JSON; perhaps a saved error page. "
-    + _EXPORT,
-    r"<[?!A-Za-z]": f"This is XML or HTML, not JSON. {_EXPORT}",
+    **MARKUP,
+    r"<[?!A-Za-z]": f"This is XML or HTML, not JSON. {EXPORT}",
     "```": "This is a Markdown code fence, not JSON. Remove the lines of backticks.",
     rf"([\w ]+\r?\n)?{CSV_QUOTED}": "This is JSON in CSV quotes, as COPY ... CSV writes it. Export it without them, "
     "as with psql -At -c 'SELECT ...'.",
-    "PAR1|Obj\x01": f"This is Parquet or Avro, not JSON. {_EXPORT}",
-    r"(?!/[/*]|#)[^{}\[\]\n,;\t|]*+[,;\t|] *+[^{}\s][^{}\n]*+(\n|\Z)": f"This looks like CSV, not JSON. {_EXPORT}",
+    r"(?!/[/*]|#)[^{}\[\]\n,;\t|]*+[,;\t|] *+[^{}\s][^{}\n]*+(\n|\Z)": LOOKS_LIKE_CSV,
 }
 # Tried where the parser stopped.
 _SLIPS = {
