@@ -1,5 +1,7 @@
 """What can be wrong with a file. Trying again helps with none of it."""
 
+from collections.abc import Sequence
+
 from etl_core.errors import LakedropError
 
 
@@ -10,6 +12,13 @@ class BadFileError(LakedropError):
         super().__init__(reason)
         self.reason = reason
         self.at = at
+
+
+class RulesChangedError(BadFileError):
+    """The table's rows were stored under other rules than the feed has now. Its files wait for a rebuild."""
+
+    def __init__(self, changes: Sequence[str]) -> None:
+        super().__init__(f"The table's rows were stored under other rules: {'; '.join(changes)}.")
 
 
 class BadRecordError(LakedropError):

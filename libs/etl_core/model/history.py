@@ -17,7 +17,8 @@ RunnerName = Literal["spark", "express"]
 #   needs_spark  The express lane could not do it.
 #   lost         An express call gave no answer, which may be an outage or an instance that the file killed.
 #   deferred     Nothing went wrong: it was put back for the next call.
-Cause = Literal["crash", "quota", "refused", "needs_spark", "lost", "deferred"]
+#   task         It cannot be stored until a task has changed its table.
+Cause = Literal["crash", "quota", "refused", "needs_spark", "lost", "deferred", "task"]
 
 # Starts the id of an express call, which the ledger keeps where it keeps a batch's.
 EXPRESS_CALL = "express-"

@@ -30,6 +30,10 @@ class Task:
     skip_failed: bool = False
     # The loads that it concerns: for an unload, one for each generation.
     loads: tuple[Load, ...] = ()
+    # Whether the feed's files cannot load until it is done, as after a change of rules.
+    is_required: bool = False
+    # If only a load could see that, as with a transform's types: a digest of its table's version and its rules.
+    found_under: str = ""
 
     def __post_init__(self) -> None:
         if self.kind not in TASK_KINDS:
@@ -129,6 +133,8 @@ class ActiveTask:
     is_due: bool = False
     # For a task that makes a version of its table: `rules_of` its feed when it started.
     rules: str = ""
+    # Whether the feed's files wait at every step, because this task or one queued behind it is required.
+    holds_files: bool = False
 
     @property
     def spec(self) -> StepKind:
@@ -166,21 +172,38 @@ def rules_of(stage: Stage, feed_name: str) -> str | None:
 
 
 @dataclass(frozen=True)
+class LastRebuild:
+    """How a table's latest rebuild ended. It keeps loads from asking for the same one again and again."""
+
+    rules: str
+    # None if it swapped.
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
 class TaskList:
     """The tasks that are under way, and the version of each table that has been rebuilt."""
 
     active: tuple[ActiveTask, ...] = ()
     versions: dict[str, str] = field(default_factory=dict)
+    last_rebuilds: dict[str, LastRebuild] = field(default_factory=dict)
 
     def find(self, task_id: str) -> ActiveTask | None:
         return next((active for active in self.active if active.task.id == task_id), None)
 
+    def last_rebuild(self, stage: Stage, feed: Feed) -> LastRebuild | None:
+        """The table's latest rebuild, if that had the rules which the stage has now."""
+        last = self.last_rebuilds.get(feed.table_id)
+        return last if last and last.rules == rules_of(stage, feed.name) else None
+
     def blocker_of(self, load: Load) -> ActiveTask | None:
-        """The task that holds the load's table, unless the load is its own or some task waits for it."""
-        holder = next((active for active in self.active if active.held_table == load.table_id), None)
+        """The task that holds the load's table or files, unless the load is its own or some task waits for it."""
+        holders = (one for one in self.active if one.held_table or one.holds_files)
+        holder = next((one for one in holders if one.task.feed.table_id == load.table_id), None)
         if not holder or load.rebuild:
             return None
-        return None if any(one.id == load.id for active in self.active for one in active.step.waits_for) else holder
+        waiting = (holder,) if holder.holds_files else self.active
+        return None if any(one.id == load.id for active in waiting for one in active.step.waits_for) else holder
 
     def may_start(self, load: Load) -> bool:
         """Whether the trigger should start the load. This only saves runs: the guard is `version_for`."""

@@ -153,7 +153,28 @@ class Ledger:
         if known is None or load.rebuild or self.state.read(entry_name(load.file.name, known.length)):
             known = ledger.journal(load.file.name)
         progress = known.progress(load)
-        return manifest if progress and not progress.ended else None
+        if not progress or progress.ended:
+            return None
+        return self._if_not_overtaken(manifest) if progress.setbacks("task") else manifest
+
+    def awaits_task(self, load: Load) -> bool:
+        """Whether the load was put back, uncommitted, until a task has changed its table. No task may wait for it."""
+        progress = self.of(load).progress(load)
+        return bool(progress and progress.last.cause == "task" and not self.manifest(load))
+
+    def _if_not_overtaken(self, manifest: Manifest) -> Manifest:
+        """Guards against a stalled attempt that commits after a swap has passed over its load.
+
+        The manifest exists before the list of tasks is read, so either the swap waits for it, or it is caught here.
+        """
+        load = manifest.load
+        if (version := self.tasks.current().version_for(load)) is None:
+            raise UnavailableError(f"{load.file.name} waits for a task that holds its table.")
+        if manifest.failed or version == manifest.table_version:
+            return manifest
+        return manifest.refused(
+            f"{load.file.name}: Its table was rebuilt while it was being read. Run `lakedrop replay --failed`."
+        )
 
     def finish(self, manifest: Manifest, lineage: str, known: Journal | None = None) -> Entry:
         """Ends a load as its manifest says, and gives its last entry. Its rows must be published and its staging gone.

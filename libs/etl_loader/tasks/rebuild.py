@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.model.history import Entry
@@ -102,7 +103,7 @@ class Rebuild(TaskRun):
         entries = own.last_entries(wanted)
         if stop := self._stop_for_failures(entries):
             return stop
-        awaited = [*table.unfinished, *own.unfinished]
+        awaited = [*filterfalse(self.job.ledger.awaits_task, table.unfinished), *own.unfinished]
         if awaited or len(entries) < len(wanted):
             self._queue([load for load in wanted if load.id not in own.ended])
             return self.step.then("check", waits_for=tuple(awaited[:_MOST_NAMED]), files=len(wanted))

@@ -14,7 +14,7 @@ from etl_core.config.stage import Stage
 from etl_core.logs import log
 from etl_core.model.loads import Load
 from etl_core.model.task_kinds import END
-from etl_core.model.tasks import ActiveTask, Setback, Step, Task, TaskList, TaskOutcome, rules_of
+from etl_core.model.tasks import ActiveTask, LastRebuild, Setback, Step, Task, TaskList, TaskOutcome, rules_of
 from etl_core.state.documents import encode, skipping_unreadable
 from etl_core.state.iceberg import MaintenanceSchedule
 from etl_core.state.ledger import Ledger
@@ -64,11 +64,20 @@ class _Pass:
         ended = [one for one in followed if one.step.action == END]
         for new in self._not_admitted():
             if new.step.action == END:
-                ended.append(new)
+                ended.append(self._with_deployed_rules(new))
             elif not any(other.excludes(new) for other in active):
                 active.append(self._with_deployed_rules(new))
-        due = (replace(one, is_due=one.is_due or self._is_ready(one, active)) for one in active)
-        return TaskList(tuple(due), versions), ended
+        # One at a time, so that each sees which of those before it have become due.
+        for index, one in enumerate(active):
+            is_due = one.is_due or self._is_ready(one, active)
+            active[index] = replace(one, is_due=is_due, holds_files=self._holds_files(one))
+        last_rebuilds = self.before.last_rebuilds | dict(_last_rebuilds(ended, followed))
+        return TaskList(tuple(active), versions, last_rebuilds), ended
+
+    def _holds_files(self, active: ActiveTask) -> bool:
+        own, requested = active.task, (task for task, _ in self.requests.tasks.values())
+        required = {(task.kind, task.feed.table_id) for task in (own, *requested) if task.is_required}
+        return (own.kind, own.feed.table_id) in required and not active.step.is_swapped
 
     def _follow(self, listed: ActiveTask) -> ActiveTask:
         """The task at its latest step, which is a new one if it must stop."""
@@ -132,7 +141,8 @@ class _Pass:
 
     def _is_ready(self, active: ActiveTask, others: Collection[ActiveTask]) -> bool:
         for load in active.step.waits_for:
-            if not ((progress := self.ledger.of(load).progress(load)) and progress.ended):
+            has_ended = (progress := self.ledger.of(load).progress(load)) and progress.ended
+            if not has_ended and not (active.held_table and self.ledger.awaits_task(load)):
                 return False
         if any(load.rebuild == active.version for load in self.running_loads):
             return False
@@ -145,8 +155,22 @@ class _Pass:
         return (
             any(earlier.held_table == table_id for earlier in self.before.active)
             and all(load.table_id != table_id for load in self.running_loads)
-            and not rivals
+            and all(map(self._is_stuck, rivals))
         )
+
+    def _is_stuck(self, active: ActiveTask) -> bool:
+        """Whether it waits for a load that in turn waits for a task, which must therefore go first."""
+        return not (active.is_due or active.held_table) and any(map(self.ledger.awaits_task, active.step.waits_for))
+
+
+def _last_rebuilds(ended: Sequence[ActiveTask], followed: Sequence[ActiveTask]) -> Iterator[tuple[str, LastRebuild]]:
+    for one in ended:
+        is_required, outcome = one.holds_files or one.task.is_required, one.step.outcome
+        if one.task.spec.makes_version and is_required and outcome and outcome.state != "done":
+            yield one.task.feed.table_id, LastRebuild(one.rules, outcome.message)
+    for one in followed:
+        if one.task.spec.makes_version and one.step.is_swapped:
+            yield one.task.feed.table_id, LastRebuild(one.rules)
 
 
 def _cancelled(active: ActiveTask, setbacks: Sequence[Setback]) -> TaskOutcome:
