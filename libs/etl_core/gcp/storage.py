@@ -1,10 +1,12 @@
 """Cloud Storage: every call that the pipeline makes to it."""
 
+import io
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import IO, Any
 from urllib.parse import quote
@@ -25,6 +27,7 @@ from etl_core.state.documents import format_mark
 # Google allows 8 KiB of metadata.
 _INLINE_KEY = "lakedrop-document"
 _INLINE_BYTES = 7000
+_LABEL_KEY = "lakedrop-label"
 # The client keeps ten connections.
 _THREADS = 8
 _PAGE = 1000
@@ -32,6 +35,7 @@ _FILE_FIELDS = "items(name,generation,size,timeCreated,md5Hash,crc32c),nextPageT
 # For data files, which may be large. The client would otherwise hold 100 MB of an upload in memory.
 _CHUNK_BYTES = 16 * 2**20
 _DATA_TIMEOUT = 120
+_READ_AHEAD_BYTES = 4 * 2**20
 
 
 class MissingFileError(UnavailableError):
@@ -48,6 +52,29 @@ def _transfer(method: Callable[..., R], *arguments: Any, **options: Any) -> R:
     limits = _limits()
     result: R = limits["retry"](method)(*arguments, timeout=limits["timeout"], retry=None, **options)
     return result
+
+
+class _Ranges(io.RawIOBase):
+    """A read-only file whose bytes are fetched by range."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
+        self._fetch, self._size, self._at = fetch, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    seekable = readable
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._at = offset + (0, self._at, self._size)[whence]
+        return self._at
+
+    def readinto(self, buffer: Any) -> int:
+        count = max(0, min(len(buffer), self._size - self._at))
+        if count:
+            buffer[:count] = self._fetch(self._at, self._at + count)
+        self._at += count
+        return count
 
 
 class GcsBucket:
@@ -121,6 +148,30 @@ class GcsBucket:
         blob = self._bucket.blob(name)
         with self._reading(name), blob.open("rb", chunk_size=_CHUNK_BYTES, timeout=_DATA_TIMEOUT) as file:
             yield file
+
+    def open_version(self, file: SourceFile) -> IO[bytes]:
+        fetch = partial(self.download_range, file.name, file.generation)
+        if 0 < file.size <= _READ_AHEAD_BYTES:
+            return io.BytesIO(fetch(0, file.size))
+        return io.BufferedReader(_Ranges(fetch, file.size), _READ_AHEAD_BYTES)
+
+    def replace(self, file: SourceFile, content: IO[bytes] | None, label: str = "") -> bool:
+        blob, live = self._bucket.blob(file.name, chunk_size=_CHUNK_BYTES), {"if_generation_match": file.generation}
+        with unavailable_on_error(f"Replacing gs://{self.name}/{file.name}"), suppress(PreconditionFailed):
+            if content is None:
+                with suppress(NotFound):
+                    blob.delete(**live, **_limits())
+            else:
+                blob.metadata, size = {_LABEL_KEY: label}, content.seek(0, io.SEEK_END)
+                blob.upload_from_file(content, True, size, checksum="crc32c", timeout=_DATA_TIMEOUT, **live)
+            return True
+        return False
+
+    def label(self, file: SourceFile) -> str:
+        with self._reading(file.name):
+            blob = self._bucket.blob(file.name, generation=file.generation)
+            blob.reload(**_limits())
+        return str((blob.metadata or {}).get(_LABEL_KEY, ""))
 
     def upload(self, name: str, content: IO[bytes], size: int) -> int:
         """Creates an object under a name that nobody else uses, and returns its generation."""

@@ -1,9 +1,10 @@
 """What the pipeline needs from a bucket, and the look-ups, copies and deletions that are built on it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol, TypeVar
+from typing import IO, Protocol, TypeVar
 
 from etl_core.model.loads import SourceFile, StagedObject
 
@@ -54,6 +55,18 @@ class Bucket(Protocol):
 
     def download(self, name: str) -> bytes:
         """The bytes of a data file, which must exist."""
+
+    def open_version(self, file: SourceFile) -> AbstractContextManager[IO[bytes]]:
+        """That generation of a data file, to read and seek in. Raises MissingFileError once it is gone."""
+
+    def replace(self, file: SourceFile, content: IO[bytes] | None, label: str = "") -> bool:
+        """Replaces a data file, or with no content deletes it, if that generation is still the live one.
+
+        A generation of ABSENT creates the file. As for `write`, False can mean that an earlier try won.
+        """
+
+    def label(self, file: SourceFile) -> str:
+        """The label that `replace` gave that generation, if any."""
 
     def write(self, name: str, text: str, *, replacing: int = ABSENT) -> bool:
         """Writes only if the live generation is `replacing`; by default, only if there is none.

@@ -17,6 +17,8 @@ from etl_core.errors import UnavailableError
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
 from etl_core.state.partitions import landing_day, partitions_of
+from etl_loader.destinations.changes import Change
+from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten, rewrite_in_place
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
 from etl_loader.staging.tasks import PartFormat
 
@@ -52,6 +54,12 @@ class ParquetDestination:
             # One day's first file goes first, which is how `intact` knows of a removal that stopped halfway.
             for some in names[:1], names[1:]:
                 self.processed.each(self.processed.delete, some)
+
+    def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
+        return rewrite_in_place(self.processed, self.stored_files, change, run)
+
+    def stored_files(self) -> Iterator[SourceFile]:
+        return (file for file in self.processed.files(f"{self.location.folder}/") if _FILE.search(file.name))
 
     def withdraw(self, manifest: Manifest) -> bool:
         assert manifest.staged
