@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import chain, compress
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from etl_core import objects
@@ -25,6 +26,14 @@ from etl_loader.staging.tasks import PartFormat
 # The folder that Hive, Spark, DuckDB and Arrow read as a null.
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _FILE = re.compile(r"/year=(\w+)/month=(\w+)/day=(\w+)/([0-9a-f]{32})-\d+\.parquet$")
+_ROWS_AT_A_TIME = 4096
+
+
+def rows_with_id(batches: Iterable[pa.RecordBatch], load_id: str) -> Iterator[dict[str, Any]]:
+    """One load's rows, from a file that it may share with others."""
+    for batch in batches:
+        if "_load_id" in batch.schema.names:
+            yield from batch.filter(pc.equal(batch["_load_id"], load_id)).to_pylist()
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,12 @@ class ParquetDestination:
     def rows(self) -> list[dict[str, Any]]:
         contents = (self.processed.download(file.name) for file in self.files())
         return [row for content in contents for row in pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()]
+
+    def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
+        for file in (file for prefix in self._prefixes(load) for file in self.processed.files(prefix)):
+            with self.processed.open_version(file) as content:
+                batches = pq.ParquetFile(content).iter_batches(_ROWS_AT_A_TIME, use_threads=False)
+                yield from rows_with_id(batches, load.id)
 
     def rebuilt(self, version: str) -> "ParquetDestination":
         # In the state bucket, which no reader and no catalog looks at.

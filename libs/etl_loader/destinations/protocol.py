@@ -1,6 +1,6 @@
 """What the job needs from a table, wherever it is kept. `tests/loader/destinations` holds the rules as tests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -65,6 +65,9 @@ class Destination(Protocol):
 
     def rows(self) -> list[dict[str, Any]]:
         """All the rows, in memory, found as any reader finds them. For the small tables of `lakedrop verify`."""
+
+    def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
+        """The load's rows, in any order. Only a few are in memory at a time."""
 
     def rebuilt(self, version: str) -> "Destination":
         """The table that a rebuild fills, with columns and partitions of its own. No reader of this one sees it."""

@@ -1,7 +1,7 @@
 """A table in BigQuery, in which a load's rows are known by their `_load_id`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -69,6 +69,9 @@ class BigQueryDestination:
 
     def rows(self) -> list[dict[str, Any]]:
         return self.table.rows()
+
+    def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
+        return self.table.select(load.id, partitions_of(load, self.state))
 
     def rebuilt(self, version: str) -> "BigQueryDestination":
         name = f"_lakedrop_rebuild_{version}"

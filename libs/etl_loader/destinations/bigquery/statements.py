@@ -27,6 +27,11 @@ def count_statements(table: str, partitions: Partitions) -> Iterator[str]:
         yield f"SELECT t._load_id, COUNT(*) AS n FROM `{table}` AS t WHERE {condition} GROUP BY t._load_id"
 
 
+def select_statements(table: str, partitions: Partitions) -> Iterator[str]:
+    """Queries that together give the rows of the loads in @load_ids."""
+    return (f"SELECT * FROM `{table}` AS t WHERE {condition}" for condition in _of_loads(partitions))
+
+
 def _of_loads(partitions: Partitions) -> Iterator[str]:
     """The days are literals, so BigQuery reads and locks no other partition."""
     column, days = f"t.`{partitions.column}`", sorted(partitions.days, key=str)

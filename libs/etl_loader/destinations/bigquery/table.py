@@ -25,6 +25,7 @@ from etl_loader.destinations.bigquery.statements import (
     count_statements,
     delete_statements,
     drop_statement,
+    select_statements,
 )
 from etl_loader.destinations.ownership import ForeignTableError, Owner
 from etl_loader.destinations.protocol import QuotaError
@@ -190,6 +191,12 @@ class BigQueryTable:
         with _calling(f"Counting rows in {self._id}"):
             results = self._query(count_statements(self._id, partitions), load_ids) if self._with_load_ids() else []
             return sum((Counter({row[0]: row[1] for row in result}) for result in results), Counter())
+
+    def select(self, load_id: str, partitions: Partitions) -> Iterator[dict[str, Any]]:
+        """The load's rows, fetched a page at a time."""
+        with _calling(f"Reading rows of {self._id}"):
+            results = self._query(select_statements(self._id, partitions), [load_id]) if self._with_load_ids() else []
+            yield from (dict(row.items()) for result in results for row in result)
 
     def layout(self) -> Layout | None:
         """None when there is no such table."""

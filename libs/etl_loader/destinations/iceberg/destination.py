@@ -1,7 +1,7 @@
 """An Iceberg table, in which each change is one commit, and a load's rows are known by their `_load_id`."""
 
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
@@ -23,6 +23,7 @@ from etl_loader.destinations.iceberg.edits import (
     LOAD_ID,
     Part,
     add_parts,
+    files_of,
     loads_with_rows,
     read_part,
     remove_loads,
@@ -33,7 +34,7 @@ from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_
 from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
 from etl_loader.destinations.ownership import ForeignTableError
-from etl_loader.destinations.parquet import ParquetDestination
+from etl_loader.destinations.parquet import ParquetDestination, rows_with_id
 from etl_loader.destinations.protocol import NotStaged, Refused, RowsLeft
 from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
@@ -97,6 +98,10 @@ class IcebergDestination:
     def rows(self) -> list[dict[str, Any]]:
         paths = self.committer.commit(lambda draft: [entry.data_file.file_path for entry in draft.entries()]) or []
         return [row for path in paths for batch in read_rows(self.committer.files, path) for row in batch.to_pylist()]
+
+    def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
+        for path in self.committer.commit(lambda draft: files_of(draft, load)) or []:
+            yield from rows_with_id(read_rows(self.committer.files, path), load.id)
 
     def rebuilt(self, version: str) -> "RebuiltTable":
         return RebuiltTable.of(self.committer, version)

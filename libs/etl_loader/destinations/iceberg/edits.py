@@ -117,6 +117,28 @@ def loads_with_rows(draft: Draft, loads: Sequence[Load]) -> set[str]:
     return found & landed.keys()
 
 
+def files_of(draft: Draft, load: Load) -> list[str]:
+    """The paths of the data files that may hold rows of the load."""
+    data, deletes = data_and_deletes(draft)
+    landed, paths = {load.id: microseconds(load.file.landed_at)}, []
+    for entry in data:
+        file = entry.data_file
+        only = _only_load(file, draft.column_id(LOAD_ID))
+        if only == load.id or (not only and _may_hold(file, draft.column_id(LANDED_AT), landed)):
+            if can_rewrite(entry, deletes):
+                paths.append(file.file_path)
+            elif _holds(draft, file, frozenset(landed)):
+                raise _cannot_rewrite(file)
+    return paths
+
+
+def _cannot_rewrite(file: DataFile) -> UnavailableError:
+    return UnavailableError(
+        f"Rows cannot be taken out of {file.file_path}, because another engine's delete files apply to it, or it "
+        "is not Parquet. Have that engine rewrite it, as Spark's rewrite_data_files does."
+    )
+
+
 def _only_load(file: DataFile, column_id: int | None) -> str | None:
     """The load that all the file's rows belong to, if any. Another engine's rows have a null id, and no bounds."""
     first, last = _bounds(file, column_id)
@@ -140,10 +162,7 @@ def _rewrite_without(
     if not draft.once(("holds", file.file_path, load_ids), partial(_holds, draft, file, load_ids)):
         return
     if not can_rewrite(entry, deletes):
-        raise UnavailableError(
-            f"Rows cannot be taken out of {file.file_path}, because another engine's delete files apply to it, or it "
-            "is not Parquet. Have that engine rewrite it, as Spark's rewrite_data_files does."
-        )
+        raise _cannot_rewrite(file)
     draft.remove(file)
     if rest := draft.once(("without", file.file_path, load_ids), partial(_without, draft, file, load_ids)):
         draft.added.append(rest)
