@@ -23,9 +23,11 @@ _DELETE = re.compile(
 _DROP = re.compile(r"\s*DROP\s+TABLE\s+IF\s+EXISTS\s+`([^`]+)`[\s;]*", re.IGNORECASE)
 _TOKEN = re.compile(
     r"""'(?P<single>[^'\\]*)'|(?P<double>"(?:[^"\\]|\\["\\bfnrt]|\\u[0-9a-f]{4})*")|`(?P<name>[^`]+)`"""
-    r"|\bIN\s+UNNEST\s*\(\s*@(?P<array>\w+)\s*\)|@(?P<scalar>\w+)",
+    r"|\bIN\s+UNNEST\s*\(\s*@(?P<array>\w+)\s*\)|@(?P<scalar>\w+)"
+    r"|(?P<words>\bSAFE_CAST\(|\bAS TIMESTAMP\)|\* EXCEPT \()",
     re.IGNORECASE,
 )
+_IN_DUCKDB = {"SAFE_CAST(": "TRY_CAST(", "AS TIMESTAMP)": "AS TIMESTAMPTZ)", "* EXCEPT (": "* EXCLUDE ("}
 # No column of a table can have this name.
 _FILE_COLUMN = "_FILE_NAME"
 
@@ -100,6 +102,8 @@ def _translate(text: str, parameters: dict[str, Json], tables: Tables, folder: P
     def translated(token: re.Match[str]) -> str:
         kind = token.lastgroup or ""
         found = token[kind]
+        if kind == "words":
+            return _IN_DUCKDB[found.upper()]
         if kind == "name":
             return f"({_rows_of(tables.get(found), tables, folder)}\n)" if "." in found else identifier(found)
         if kind in ("single", "double"):
