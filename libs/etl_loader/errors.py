@@ -19,6 +19,7 @@ class RulesChangedError(BadFileError):
 
     def __init__(self, changes: Sequence[str]) -> None:
         super().__init__(f"The table's rows were stored under other rules: {'; '.join(changes)}.")
+        self.changes = changes
 
 
 class BadRecordError(LakedropError):

@@ -32,7 +32,7 @@ class Task:
     loads: tuple[Load, ...] = ()
     # Whether the feed's files cannot load until it is done, as after a change of rules.
     is_required: bool = False
-    # If only a load could see that, as with a transform's types: a digest of its table's version and its rules.
+    # If a load asked for it: a digest of the table's version and of the rules that the load had.
     found_under: str = ""
 
     def __post_init__(self) -> None:
@@ -173,7 +173,7 @@ def rules_of(stage: Stage, feed_name: str) -> str | None:
 
 @dataclass(frozen=True)
 class LastRebuild:
-    """How a table's latest rebuild ended. It keeps loads from asking for the same one again and again."""
+    """A table's latest rebuild, if it failed or a load asked for it. Loads then do not ask for the same one again."""
 
     rules: str
     # None if it swapped.

@@ -30,6 +30,20 @@ def _step(old: Json) -> Json:
     }
 
 
+def _schema(old: Json) -> Json:
+    return old | {"rules": dict.fromkeys(old.get("redacted", ()), "drop or hash")}
+
+
+def _entry(old: Json) -> Json:
+    return old | {"predates_widening": True}
+
+
 # By the name of today's dataclass. Each function gets the old JSON object wherever that class occurs in a document of
 # format 1 or 2, and returns today's. An outer object is converted before those inside it.
-CONVERSIONS: dict[str, Callable[[Json], Json]] = {"Plan": _plan, "Task": _task, "Step": _step}
+CONVERSIONS: dict[str, Callable[[Json], Json]] = {
+    "Plan": _plan,
+    "Task": _task,
+    "Step": _step,
+    "Schema": _schema,
+    "Entry": _entry,
+}

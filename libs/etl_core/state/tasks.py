@@ -60,6 +60,11 @@ class Tasks:
                     report_stray(stored.name)
         return found
 
+    def rebuilds(self, feed: Feed) -> list[Task]:
+        """The rebuilds of the feed's table that have not ended."""
+        tasks = (task for task, _ in self.requests().tasks.values())
+        return [task for task in tasks if task.kind == "rebuild" and task.feed.table_id == feed.table_id]
+
     def requested(self, task_id: str) -> Task | None:
         stored = self._state.read(objects.TASK_REQUEST.name(task_id))
         return decode(Task, stored.text, stored.name) if stored else None

@@ -71,8 +71,7 @@ class _Pass:
         for index, one in enumerate(active):
             is_due = one.is_due or self._is_ready(one, active)
             active[index] = replace(one, is_due=is_due, holds_files=self._holds_files(one))
-        last_rebuilds = self.before.last_rebuilds | dict(_last_rebuilds(ended, followed))
-        return TaskList(tuple(active), versions, last_rebuilds), ended
+        return TaskList(tuple(active), versions, _last_rebuilds(self.before, [*followed, *ended])), ended
 
     def _holds_files(self, active: ActiveTask) -> bool:
         own, requested = active.task, (task for task, _ in self.requests.tasks.values())
@@ -163,14 +162,17 @@ class _Pass:
         return not (active.is_due or active.held_table) and any(map(self.ledger.awaits_task, active.step.waits_for))
 
 
-def _last_rebuilds(ended: Sequence[ActiveTask], followed: Sequence[ActiveTask]) -> Iterator[tuple[str, LastRebuild]]:
-    for one in ended:
-        is_required, outcome = one.holds_files or one.task.is_required, one.step.outcome
-        if one.task.spec.makes_version and is_required and outcome and outcome.state != "done":
-            yield one.task.feed.table_id, LastRebuild(one.rules, outcome.message)
-    for one in followed:
-        if one.task.spec.makes_version and one.step.is_swapped:
-            yield one.task.feed.table_id, LastRebuild(one.rules)
+def _last_rebuilds(before: TaskList, tasks: Sequence[ActiveTask]) -> dict[str, LastRebuild]:
+    last = dict(before.last_rebuilds)
+    for one in (one for one in tasks if one.task.spec.makes_version):
+        table_id, outcome = one.task.feed.table_id, one.step.outcome
+        if one.step.is_swapped and one.task.found_under:
+            last[table_id] = LastRebuild(one.rules)
+        elif one.step.is_swapped:
+            last.pop(table_id, None)
+        elif one.task.is_required and one.step.action == END and outcome and outcome.state != "done":
+            last[table_id] = LastRebuild(one.rules, outcome.message)
+    return last
 
 
 def _cancelled(active: ActiveTask, setbacks: Sequence[Setback]) -> TaskOutcome:
