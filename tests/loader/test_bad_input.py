@@ -9,7 +9,7 @@ import pytest
 
 from etl_core.model.loads import Counts, Failed
 from etl_loader.reading import compression, source
-from etl_loader.reading.json.cursor import MAX_RECORD_BYTES
+from etl_loader.reading.window import MAX_RECORD_BYTES
 from tests.loader.table import TINY, Table, Tuning, lines
 
 GOOD = lines(*({"n": n} for n in range(10))).encode()

@@ -78,6 +78,8 @@ class Feed:
     records_path: Annotated[
         str | None, matching(f"(?:{PATH_PATTERN})?", 'keys with dots between them, such as data.items or "a.b".c')
     ] = None
+    # The fields of `CsvSettings`.
+    csv: Annotated[dict[str, Any], table('{ delimiter = ";" }')] = field(default_factory=dict)
     encoding: Annotated[str | None, ENCODING] = None
     on_overwrite: Annotated[str, one_of("append", "replace")] = "append"
     max_rejected_fraction: Annotated[float, number(0, 1)] = 0.1

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from etl_cli.output.terminal import shown
+from etl_core.config.csv import csv_faults
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
@@ -19,6 +20,7 @@ def feed_problems(feed: Feed, folder: Path) -> Iterator[Problem]:
         yield "files", f'is missing. Say which objects the feed takes, as in files = "{feed.name}/**/*.json".'
     if feed.schema_file and not (folder / feed.schema_file).is_file():
         yield "schema_file", f"names {folder / feed.schema_file}, which is not a file. Give its path from {folder}."
+    yield from (("csv", fault) for fault in csv_faults(feed.csv))
     yield from _envelope_problems(feed)
     declarations = None
     try:

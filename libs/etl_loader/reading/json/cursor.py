@@ -1,4 +1,4 @@
-"""A window that slides over a file's text, and reads one JSON value at a time from it."""
+"""Reads one JSON value at a time from a file's text."""
 
 import re
 from collections.abc import Iterator
@@ -7,12 +7,9 @@ from typing import Any
 
 from etl_loader.errors import BadFileError, CutOffError, MalformedError, TooLongError
 from etl_loader.reading.json.syntax_errors import cause, foreign_format
-from etl_loader.reading.protocol import Place
 from etl_loader.reading.text import UTF8, invalid_bytes
+from etl_loader.reading.window import MAX_RECORD_BYTES, Window
 from etl_loader.schema.values import MAX_NESTING, scan
-
-# BigQuery asks for Parquet rows under 50 MB.
-MAX_RECORD_BYTES = 32 * 2**20
 
 BLANK = re.compile(rb"[ \t\r\n]*")
 # Between values there may also be byte-order marks, as `cat` leaves them, the separator of RFC 7464, and Ctrl-Z.
@@ -22,26 +19,12 @@ _UNFINISHED = re.compile(r"[\w.+\\-]{0,12}\s*")
 _SMALLEST_WINDOW = 1024
 
 
-class Cursor:
-    """Offsets count the bytes of the UTF-8 text. Everything since the last `forget` stays at hand."""
-
+class Cursor(Window):
     def __init__(self, chunks: Iterator[bytes], offset: int = 0, encoding: str = UTF8) -> None:
-        self.offset = offset
+        super().__init__(chunks, offset, encoding)
         # Up to here, lines are known to be plain text between records.
         self.stray_until = 0
-        self._chunks = chunks
-        self._encoding = encoding
-        self._data = bytearray()
-        self._base = offset
         self._window = _SMALLEST_WINDOW
-        self._base_place = Place(offset, None if offset else 1)
-        self._last_placed = (offset, self._base_place)
-
-    def bytes(self, start: int, end: int) -> bytearray:
-        """The text between two offsets. It is shorter than that only at the end of the file."""
-        while self._base + len(self._data) < end and (chunk := next(self._chunks, None)) is not None:
-            self._data += chunk
-        return self._data[start - self._base : end - self._base]
 
     def skip(self, blank: re.Pattern[Any] = BLANK) -> str:
         """Moves past blanks, and gives the byte that follows them; nothing at the end of the text."""
@@ -80,26 +63,6 @@ class Cursor:
             if length > limit:
                 raise _too_long(start)
             length = min(length * 8, limit + 16)
-
-    def original(self, start: int, end: int) -> bytearray:
-        text = self.bytes(start, end)
-        if self._encoding == UTF8:
-            return text
-        return bytearray(text.decode(errors="ignore").encode(self._encoding, errors="replace"))
-
-    def place(self, offset: int) -> Place:
-        """The line and byte of an offset in the original file. It is cheapest when offsets are asked in order."""
-        start, known = self._last_placed if self._last_placed[0] <= offset else (self._base, self._base_place)
-        length = offset - start if self._encoding == UTF8 else len(self.original(start, offset))
-        line = known.line and known.line + self._data.count(b"\n", start - self._base, offset - self._base)
-        self._last_placed = (offset, Place(known.byte + length, line))
-        return self._last_placed[1]
-
-    def forget(self) -> None:
-        """Frees the text before the cursor."""
-        self._base_place = self.place(self.offset)
-        del self._data[: self.offset - self._base]
-        self._base = self.offset
 
 
 def _parsed(text: str, start: int, *, is_all: bool) -> tuple[Any, int] | None:

@@ -6,8 +6,8 @@ from typing import Any
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
-from etl_loader.reading.json.cursor import MAX_RECORD_BYTES
 from etl_loader.reading.records import Added
+from etl_loader.reading.window import MAX_RECORD_BYTES
 from etl_loader.schema.paths import spell
 from etl_loader.schema.values import json_text, scan
 

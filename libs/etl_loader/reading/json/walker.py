@@ -14,10 +14,11 @@ from etl_loader.reading.json.boundaries import (
     is_piece,
     piece_after,
 )
-from etl_loader.reading.json.cursor import BLANK, BLANK_BETWEEN_VALUES, MAX_RECORD_BYTES, Cursor
+from etl_loader.reading.json.cursor import BLANK, BLANK_BETWEEN_VALUES, Cursor
 from etl_loader.reading.json.envelopes import Envelope
 from etl_loader.reading.json.syntax_errors import cause
 from etl_loader.reading.protocol import Position
+from etl_loader.reading.window import MAX_RECORD_BYTES
 
 # An array of objects or an envelope up to this size is checked whole, so a broken one is rejected like any line.
 CHECKED_BYTES = 2**20
