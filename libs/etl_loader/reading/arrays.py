@@ -38,7 +38,7 @@ def spread(values: pa.Array, flags: Flags) -> pa.Array:
 def with_leaves(array: pa.Array, change: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """The array with each array of single values in it changed, in the order of its type. Lists become plain ones."""
     kind = array.type
-    if not pa.types.is_nested(kind):
+    if not (pa.types.is_nested(kind) or pa.types.is_fixed_size_list(kind)):
         return change(array)
     present = [bitmap(validity(array))] if array.null_count else [None]
     if pa.types.is_struct(kind):

@@ -9,12 +9,14 @@ import pyarrow as pa
 
 from etl_core.surrogates import is_unicode
 from etl_loader.reading.arrays import Flags, bitmap, numbers, validity
+from etl_loader.reading.arrow_values import as_stored, python_values, text_array
 from etl_loader.reading.conversions import converted, hashed
-from etl_loader.reading.tables import arrow_type
 from etl_loader.schema.columns import Column, Columns, live
 from etl_loader.schema.declarations import UNDECLARED, Declaration, Declared
 from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import FieldStats
+from etl_loader.schema.types import EXACT_INTEGERS
+from etl_loader.schema.values import json_text
 
 _AS_PARSED = {"boolean": pa.bool_(), "integer": pa.int64(), "float": pa.float64(), "string": pa.string()}
 _UNQUOTED = {"boolean": pa.bool_(), "float": pa.float64()}
@@ -34,6 +36,9 @@ class ArrowField:
     fields: tuple["ArrowField", ...] = ()
     # Makes the column's values of the parsed ones, with null where the exact path must decide.
     convert: Callable[[pa.Array], pa.Array] | None = None
+    truncate: bool = False
+    # Its column is json, and a format's own Arrow values need only be written as text.
+    is_json_text: bool = False
 
     @property
     def key(self) -> str:
@@ -88,8 +93,12 @@ def _leaf(field: ArrowField, declaration: Declaration | None, enforcer: Enforcer
         return replace(field, kind=_AS_PARSED[kind])
     is_double = kind.startswith("decimal") or (declaration is not None and declaration.format == "epoch_s")
     unquoted = pa.float64() if is_double else _UNQUOTED.get(kind, pa.int64())
-    is_quoted = enforcer.quoted.get(field.keys, kind in ("string", "timestamp", "date"))
-    return replace(field, kind=pa.string() if is_quoted else unquoted, convert=partial(converted, kind, declaration))
+    is_quoted = enforcer.quoted.get(field.keys, kind in ("string", "timestamp", "date", "bytes"))
+    convert, truncate = (
+        partial(converted, kind, declaration),
+        bool(declaration and declaration.truncate and kind == "timestamp"),
+    )
+    return replace(field, kind=pa.string() if is_quoted else unquoted, convert=convert, truncate=truncate)
 
 
 def _redacted(field: ArrowField, declaration: Declaration, enforcer: Enforcer) -> ArrowField | None:
@@ -106,6 +115,9 @@ def aligned(
 ) -> tuple[tuple[ArrowField, ...], pa.StructArray]:
     """A format's own Arrow data, rearranged to have just these fields. Marks each row with a value that is left out."""
     members = dict(zip((member.name for member in objects.type), objects.flatten(), strict=True))
+    if len(members) < objects.type.num_fields:
+        # A name is repeated.
+        needs_exact |= validity(objects)
     pairs = [
         (_aligned_list if field.repeated else _aligned_values)(field, members.pop(field.key), needs_exact)
         for field in fields
@@ -116,19 +128,6 @@ def aligned(
     fields, arrays = tuple(field for field, _ in pairs), [array for _, array in pairs]
     kind = pa.struct([(field.key, array.type) for field, array in pairs])
     return fields, pa.Array.from_buffers(kind, len(objects), [bitmap(validity(objects))], children=arrays)
-
-
-def with_text_for_typed(array: pa.Array) -> pa.Array:
-    """The array with its times, dates and decimals as text, which is how the exact path takes them."""
-
-    def plain(kind: pa.DataType) -> pa.DataType:
-        if pa.types.is_struct(kind):
-            return pa.struct([(member.name, plain(member.type)) for member in kind])
-        if pa.types.is_list(kind):
-            return pa.list_(plain(kind.value_type))
-        return pa.string() if pa.types.is_temporal(kind) or pa.types.is_decimal(kind) else kind
-
-    return array if (kind := plain(array.type)) == array.type else array.cast(kind)
 
 
 def _aligned_list(field: ArrowField, array: pa.Array, needs_exact: Flags) -> tuple[ArrowField, pa.Array]:
@@ -149,13 +148,17 @@ def _aligned_values(field: ArrowField, array: pa.Array, needs_exact: Flags) -> t
     if pa.types.is_struct(kind) and pa.types.is_struct(array.type):
         fields, array = aligned(field.fields, array, needs_exact)
         return replace(field, kind=array.type, fields=fields), array
+    if field.is_json_text:
+        return field, text_array([None if value is None else json_text(value) for value in python_values(array)])
     if field.kind is not None and not pa.types.is_nested(array.type) and array.null_count < len(array):
-        if not field.column or array.type != arrow_type(replace(field.column, repeated=False)):
-            array = with_text_for_typed(array)
-        if field.convert or array.type == kind:
-            return replace(field, kind=array.type), array
-        if (array.type, kind) == (pa.int64(), pa.float64()):
-            # Those that this rounds are too large for the fast path in any case.
-            return field, array.cast(kind, safe=False)
+        stored = as_stored(array, truncate=field.truncate)
+        if stored.null_count > array.null_count:
+            needs_exact |= validity(array) & ~validity(stored)
+        if field.convert or stored.type == kind:
+            return replace(field, kind=stored.type), stored
+        if (stored.type, kind) == (pa.int64(), pa.float64()):
+            doubles = stored.cast(kind, safe=False)
+            needs_exact |= validity(doubles) & (np.abs(numbers(doubles, np.float64)) >= EXACT_INTEGERS)
+            return field, doubles
     needs_exact |= validity(array)
     return field, pa.nulls(len(array), kind)

@@ -5,7 +5,7 @@ and left to the exact path. So both give the same table.
 """
 
 from collections.abc import Callable, Collection, Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,8 @@ from etl_loader.reading.arrays import (
     true_flags,
     validity,
 )
-from etl_loader.reading.arrow_fields import ArrowField, aligned, expected_fields, with_text_for_typed
+from etl_loader.reading.arrow_fields import ArrowField, aligned, expected_fields
+from etl_loader.reading.arrow_values import python_values, text_array
 from etl_loader.reading.conversions import converted
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.tables import arrow_type
@@ -50,12 +51,13 @@ class BatchRules:
     columns: Columns
     often_rescued: Collection[Path]
 
-    def take(self, batch: pa.RecordBatch) -> tuple[dict[str, pa.Array], Flags]:
+    def take(self, batch: pa.RecordBatch, needs_exact: Flags | None = None) -> tuple[dict[str, pa.Array], Flags]:
         """The table's columns for the rows that need no exact path, and which rows those are."""
-        needs_exact = np.zeros(len(batch), np.bool_)
+        needs_exact = np.zeros(len(batch), np.bool_) if needs_exact is None else needs_exact
         objects = self._with_path_values(batch, needs_exact)
-        fields, records = aligned(self.fields({member.name for member in objects.type}), objects, needs_exact)
-        columns, taken = self.conform(fields, records, needs_exact, Converter()), ~needs_exact
+        fields = tuple(map(self._with_json_texts, self.fields({member.name for member in objects.type})))
+        fields, records = aligned(fields, objects, needs_exact)
+        columns, taken = self.conform(fields, records, needs_exact, Converter(is_parsed=False)), ~needs_exact
         self.count(fields, chosen(records, taken))
         return {name: chosen(values, taken) for name, values in columns.items()}, taken
 
@@ -91,6 +93,11 @@ class BatchRules:
         is_guarded = any(keys[: len(field.keys)] == field.keys for keys in guarded)
         return not is_guarded and enforcer.redactor.reach(field.keys) is None and not (is_json and field.repeated)
 
+    def _with_json_texts(self, field: ArrowField) -> ArrowField:
+        if field.column and field.column.type == "json" and self.may_set_aside(replace(field, repeated=False)):
+            return replace(field, kind=pa.string(), is_json_text=True)
+        return replace(field, fields=tuple(map(self._with_json_texts, field.fields))) if field.fields else field
+
     def _with_path_values(self, batch: pa.RecordBatch, needs_exact: Flags) -> pa.StructArray:
         members = dict(zip(batch.schema.names, batch.columns, strict=True))
         for key, value in self.rules.path_values.items():
@@ -112,6 +119,8 @@ class Converter:
     json_texts: Mapping[tuple[str, ...], pa.Array] | None = None
     # False if a NaN may have been written -NaN, which Arrow's JSON parser takes and Python's does not.
     trust_nan: Callable[[], bool] = lambda: True
+    # False for a format's own numbers, which no parser has changed.
+    is_parsed: bool = True
 
     def columns(
         self, fields: tuple[ArrowField, ...], arrays: list[pa.Array], needs_exact: Flags
@@ -146,7 +155,7 @@ class Converter:
                 return spread(texts, present)
             needs_exact |= present
             return pa.nulls(len(array), pa.string())
-        if pa.types.is_floating(array.type):
+        if self.is_parsed and pa.types.is_floating(array.type):
             # Arrow rounds large integers, overflows to infinity, keeps the sign of the integer -0, and takes Inf.
             size = np.abs(numbers(array, np.float64))
             is_odd = size >= EXACT_INTEGERS if np.isnan(size).any() and self.trust_nan() else ~(size < EXACT_INTEGERS)
@@ -190,8 +199,6 @@ def _mark_suspects(declaration: Declaration, records: pa.StructArray, needs_exac
     if declaration.type:
         present, values = validity(values), _as_stored(converted(declaration.type, declaration, values))
         needs_exact[rows[present & ~validity(values)]] = True
-    else:
-        values = with_text_for_typed(values)
     for rule in declaration.rules:
         needs_exact[rows[_may_break(declaration, rule, values)]] = True
 
@@ -223,7 +230,9 @@ def _elements(values: pa.Array, rows: Offsets) -> tuple[pa.Array, Offsets]:
 
 
 def _as_stored(values: pa.Array) -> pa.Array:
-    """Times and decimals as the whole numbers that rules compare."""
+    """Times and decimals as the whole numbers that rules compare, and bytes in hexadecimal."""
+    if pa.types.is_binary(values.type):
+        return text_array([None if data is None else data.hex() for data in values.to_pylist()])
     if pa.types.is_decimal(values.type):
         return values.view(pa.decimal128(38, 0))
     return values.view(f"int{values.type.bit_width}") if pa.types.is_temporal(values.type) else values
@@ -235,11 +244,13 @@ def _may_break(declaration: Declaration, rule: Rule, values: pa.Array) -> Flags:
     if is_double and compares_text:
         # A double does not tell how it was written.
         return present
-    is_ordered = compares_text == pa.types.is_string(values.type) and present.any()
+    is_plain = declaration.type or values.type in (pa.string(), pa.int64(), pa.float64(), pa.bool_())
+    is_ordered = is_plain and compares_text == pa.types.is_string(values.type) and present.any()
     if is_double:
         is_ordered = is_ordered and bool(np.isfinite(numbers(values, np.float64)[present]).all())
     if rule.name in ("min", "max") and is_ordered and keeps(declaration, rule, pc.min_max(values)[rule.name].as_py()):
         return np.zeros(len(values), np.bool_)
     encoded = values.dictionary_encode()
-    breaks = np.array([not keeps(declaration, rule, value) for value in in_python(encoded.dictionary)], np.uint8)
+    distinct = (in_python if is_plain else python_values)(encoded.dictionary)
+    breaks = np.array([not keeps(declaration, rule, value) for value in distinct], np.uint8)
     return present & numbers(arrow(breaks).take(encoded.indices), np.uint8).astype(np.bool_)

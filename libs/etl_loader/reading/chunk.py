@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from etl_loader.errors import BadRecordError
 from etl_loader.reading.arrays import arrow, chosen
-from etl_loader.reading.arrow_fields import with_text_for_typed
+from etl_loader.reading.arrow_values import python_values
 from etl_loader.reading.batches import BatchRules
 from etl_loader.reading.records import TOMBSTONE, Added, RecordRules, with_added
 from etl_loader.reading.tables import RECORD, RESCUED
@@ -84,6 +84,11 @@ class Chunk:
             self.records.append(Record(self.next_number, value, start, end))
         self.next_number += 1
 
+    def add_specimen(self, value: dict[str, Any]) -> None:
+        """Announces the file's own schema, as a record that has a value for each of its fields."""
+        if self._rules:
+            self._rules.expect(value)
+
     def add_reject(self, reason: str, start: int, end: int, at: int) -> None:
         self.rejects.append(Reject(self.next_number, reason, start, end, at))
         self.next_number += 1
@@ -94,19 +99,20 @@ class Chunk:
         The records are marked `first`, `first + 1` and so on, and each ends where the next starts. `rejects` has the
         reason for each mark that has no row in the batch.
 
-        The batch's names are unique. Its types are null, bool, int64, float64, string, date32, decimal128 and
-        timestamp (years 1 to 9999), and lists and structs of those.
+        The batch may have any of Arrow's types but unions, dictionaries, and those named large or fixed-size.
         """
         count, shift = len(batch) + len(rejects), self.next_number - first
         marks = np.delete(np.arange(first, first + count), [mark - first for mark in rejects])
         self.rejects += [Reject(mark + shift, reason, mark, mark + 1, mark) for mark, reason in rejects.items()]
-        columns, taken = self.batches.take(batch) if self.batches else ({}, np.zeros(len(batch), np.bool_))
+        columns, taken = dict[str, pa.Array](), np.zeros(len(batch), np.bool_)
+        if self.batches and len(set(batch.schema.names)) == batch.num_columns:
+            columns, taken = self.batches.take(batch)
         if taken.any():
             own = {RECORD: arrow(marks[taken] + shift), RESCUED: pa.nulls(np.count_nonzero(taken), pa.string())}
             self.arrow_rows = ArrowRows(pa.table(columns | own))
         if not taken.all():
-            others = with_text_for_typed(chosen(batch.to_struct_array(), ~taken))
-            for mark, value in zip(marks[~taken].tolist(), others.to_pylist(), strict=True):
+            others = python_values(chosen(batch.to_struct_array(), ~taken))
+            for mark, value in zip(marks[~taken].tolist(), others, strict=True):
                 self.next_number = mark + shift
                 self.add_record(value, mark, mark + 1, {})
         self.next_number = first + count + shift

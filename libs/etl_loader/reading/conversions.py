@@ -11,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl_loader.reading.arrays import arrow, chosen, in_python, numbers, of_bytes, spread, validity
+from etl_loader.reading.arrays import arrow, chosen, numbers, of_bytes, spread, validity
+from etl_loader.reading.arrow_values import python_values
 from etl_loader.reading.tables import arrow_type, parse_objects, scaled, strict_options
 from etl_loader.schema.columns import Column
 from etl_loader.schema.declarations import Declaration
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE
-from etl_loader.schema.types import Cut, conversion_for
+from etl_loader.schema.types import Cut, conversion_for, fit_for
 from etl_loader.schema.values import json_text
 
 _INTEGER = r"0|-?[1-9]\d{0,17}"
@@ -40,19 +41,20 @@ def converted(kind: str, declaration: Declaration | None, array: pa.Array) -> pa
     result = _in_bulk(array, kind, arrow_type(column), format, truncate)
     if not (rest := validity(array) & ~validity(result)).any():
         return result
-    others = by_value(conversion_for(kind, format, truncate), column, chosen(array, rest))
+    fit = conversion_for(kind, format, truncate) if declaration else fit_for(kind)
+    others = by_value(fit, column, chosen(array, rest))
     return pc.coalesce(result, spread(others, rest))
 
 
 def hashed(digest: Callable[[Any], str], array: pa.Array) -> pa.Array:
     encoded = array.dictionary_encode()
-    return of_bytes(*map(str.encode, map(digest, in_python(encoded.dictionary)))).take(encoded.indices)
+    return of_bytes(*map(str.encode, map(digest, python_values(encoded.dictionary)))).take(encoded.indices)
 
 
 def by_value(function: Callable[[Any], Any], column: Column, array: pa.Array) -> pa.Array:
     """Calls the function once for each distinct value."""
     encoded = array.dictionary_encode()
-    values = [None if type(value) is Cut else value for value in map(function, in_python(encoded.dictionary))]
+    values = [None if type(value) is Cut else value for value in map(function, python_values(encoded.dictionary))]
     options = strict_options(pa.schema([("v", pa.list_(arrow_type(column, unscaled=True)))]))
     distinct = parse_objects(json_text({"v": values}).encode(), options)["v"].chunk(0).values
     return scaled(distinct, arrow_type(column)).take(encoded.indices)
@@ -62,7 +64,12 @@ def _in_bulk(array: pa.Array, kind: str, target: pa.DataType, format: str | None
     is_text = pa.types.is_string(array.type)
     if array.type == target:
         return array
-    if format in EPOCH_UNITS and not pa.types.is_boolean(array.type):
+    if pa.types.is_temporal(array.type) and kind == "timestamp":
+        return array.cast(pa.timestamp("us")).view(target)
+    if pa.types.is_decimal(target) and (pa.types.is_decimal(array.type) or pa.types.is_integer(array.type)):
+        with suppress(pa.ArrowInvalid):
+            return (array if pa.types.is_decimal(array.type) else array.cast(pa.decimal128(38, 0))).cast(target)
+    if format in EPOCH_UNITS and array.type in (pa.string(), pa.int64(), pa.float64()):
         counts = _cast(array, _INTEGER, pa.int64()) if is_text else array
         return _from_epochs(counts, EPOCH_UNITS[format], target, truncate)
     if pa.types.is_decimal(target) and is_text:

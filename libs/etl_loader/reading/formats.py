@@ -4,15 +4,15 @@ import json
 import re
 
 from etl_loader.errors import BadFileError
+from etl_loader.reading.avro.format import AvroFormat
 from etl_loader.reading.json.format import JsonFormat
 from etl_loader.reading.json.syntax_errors import EXPORT, LOOKS_LIKE_CSV, MARKUP
+from etl_loader.reading.parquet.format import ParquetFormat
 from etl_loader.reading.protocol import Format, InputFile, Reader
 
 # In an `auto` feed, the first that recognises a file reads it. JSON is last, and takes every file.
-FORMATS: tuple[Format, ...] = (JsonFormat(),)
+FORMATS: tuple[Format, ...] = (ParquetFormat(), AvroFormat(), JsonFormat())
 
-# The first bytes of the formats that are no text, which a feed of another format must not take for its own.
-_SIGNATURES = {"parquet": (b"PAR1\x15", b"PARE"), "avro": (b"Obj\x01",)}
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an Excel workbook (.xls) or another Office file",
     rb"ORC[\0-\x08\n\x0b\x11\x80-\xff].*\0": "an ORC file",
@@ -44,9 +44,10 @@ def _why_not(format: str, file: InputFile) -> str | None:
     for signature, what in _NOT_READ.items():
         if re.match(signature, head, re.DOTALL):
             return f"This is {what}, which is not read. {EXPORT}"
-    for name, signatures in _SIGNATURES.items():
-        if name != format and file.feed.format != "auto" and head.startswith(signatures):
-            return f'This is {name.title()}, but its feed has format = "{format}". Take that key out, or correct it.'
+    for binary in (ParquetFormat(), AvroFormat()):
+        if (is_binary := binary.recognises(file)) != (binary.name == format):
+            what = "not " * (not is_binary) + binary.name.title()
+            return f'This is {what}, but its feed has format = "{format}". Take that key out, or correct it.'
     text = head.decode(json.detect_encoding(head), errors="replace").lstrip()
     if format == "json":
         # It names markup itself, since one such line among records is only a reject.

@@ -51,7 +51,7 @@ class RecordLimits:
             raise BadFileError(
                 f"The file packs too many records into too few bytes. The limit is one for each stored byte and "
                 f"{FREE_RECORDS:,} more, or {_ARROW_ROWS_A_RECORD} times that for plain records that fit their "
-                "columns. Upload it uncompressed."
+                "columns. Upload it uncompressed, or as several files."
             )
 
     def why_give_up(self) -> str | None:

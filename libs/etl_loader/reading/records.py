@@ -16,6 +16,8 @@ from etl_loader.schema.values import Repeats
 Added = dict[str, Any]
 
 TOMBSTONE = object()
+# Enough to guess the columns from, too little to outweigh a single record.
+SLIGHT_WEIGHT = 1e-12
 
 _FOLDER = re.compile(r"([^/=]+)=([^/]*)/")
 # What Spark and Hive name the folder of rows that have no value.
@@ -45,6 +47,13 @@ class RecordRules:
             value = self.enforcer.redacted(value, at)
         self.collector.add(value, weight)
         return value
+
+    def expect(self, specimen: dict[str, Any]) -> None:
+        """Counts a made-up record of the file's own schema, so that a new key has its column even if it is all null."""
+        if not self.keys.unwrap:
+            record = self.enforcer.redactor.redacted(with_added(specimen, dict.fromkeys(self.path_values)))
+            known = self.collector.known.fields
+            self.collector.add({key: value for key, value in record.items() if key not in known}, SLIGHT_WEIGHT)
 
 
 def folder_values(name: str) -> dict[str, str | None]:

@@ -60,7 +60,7 @@ class Target:
         blob = self.storage.bucket(self.stage.raw_bucket).blob(name)
         with unavailable_on_error(f"Uploading {path} to gs://{self.stage.raw_bucket}/{name}"):
             # A retry may make a second generation, which is then a duplicate.
-            blob.upload_from_filename(str(path), "application/json", checksum="crc32c", retry=DEFAULT_RETRY)
+            blob.upload_from_filename(str(path), checksum="crc32c", retry=DEFAULT_RETRY)
         return int(blob.generation)
 
     def lines(self, bucket: str, prefix: str) -> Iterator[str]:
