@@ -13,6 +13,7 @@ from etl_loader.reading.batches import BatchRules
 from etl_loader.reading.records import TOMBSTONE, Added, RecordRules, with_added
 from etl_loader.reading.tables import RECORD, RESCUED
 from etl_loader.schema.paths import Path
+from etl_loader.schema.stats import StatsCollector
 
 
 class Record(NamedTuple):
@@ -21,6 +22,8 @@ class Record(NamedTuple):
     # The reader's marks.
     start: int
     end: int
+    # In CSV, the text of the values that were read as something else. A text column gets that in their place.
+    written: Mapping[str, str] | None = None
 
 
 class Reject(NamedTuple):
@@ -68,7 +71,13 @@ class Chunk:
         """How many more records it takes."""
         return 0 if self.arrow_rows else self._full_at - self.next_number
 
-    def add_record(self, value: Any, start: int, end: int, added: Added) -> None:
+    @property
+    def collector(self) -> StatsCollector | None:
+        return self._rules.collector if self._rules else None
+
+    def add_record(
+        self, value: Any, start: int, end: int, added: Added, written: Mapping[str, str] | None = None
+    ) -> None:
         """Adds a value of the types that `schema.values.scan` gives. `added` has the fields of its envelope."""
         try:
             if self._rules:
@@ -81,7 +90,7 @@ class Chunk:
         if value is TOMBSTONE:
             self.tombstones += 1
         else:
-            self.records.append(Record(self.next_number, value, start, end))
+            self.records.append(Record(self.next_number, value, start, end, written))
         self.next_number += 1
 
     def add_specimen(self, value: dict[str, Any]) -> None:

@@ -17,6 +17,8 @@ from etl_loader.reading.compression import open_unpacked
 from etl_loader.reading.source import Source
 from etl_loader.reading.text import UTF8
 from etl_loader.reading.tuning import Tuning
+from etl_loader.schema.columns import Columns
+from etl_loader.schema.declarations import UNDECLARED, Declared
 
 if TYPE_CHECKING:
     from etl_loader.reading.chunk import Chunk
@@ -34,6 +36,9 @@ class InputFile:
     redacts: bool = False
     # Up to this offset, bytes are worth fetching before they are asked for.
     wanted_until: int = 0
+    # What the feed declares, and the columns that its table has. A header's names are matched to their keys.
+    declared: Declared = UNDECLARED
+    columns: Columns = ()
 
     @cached_property
     def head(self) -> bytes:
@@ -82,6 +87,10 @@ class Findings:
     # The feed's envelope_fields that the file has, and its envelopes' other keys.
     envelope_fields: set[str] = field(default_factory=set)
     left_out: tuple[str, ...] = ()
+    # The keys of a header's names, which may be respelled to match the table's.
+    header: tuple[str, ...] = ()
+    # For the load's report. None quotes a value.
+    notes: list[str] = field(default_factory=list)
     # An Avro file's own schema, as its JSON has it.
     schema: Any = None
 

@@ -13,6 +13,7 @@ from etl_loader.advice.hints import envelope_hints, folder_hints, keyed_file_err
 from etl_loader.advice.mostly_rescued import mostly_rescued
 from etl_loader.advice.rebuild_changes import moved_key_notes
 from etl_loader.errors import BadFileError
+from etl_loader.reading.csv.names import KnownKeys
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import (
     PARTITION_COLUMNS,
@@ -25,7 +26,7 @@ from etl_loader.schema.columns import (
 )
 from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import pending
-from etl_loader.schema.paths import nearest_key, spell
+from etl_loader.schema.paths import Key, nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
@@ -56,6 +57,9 @@ class FileReading:
         self._tasks = [Task(load, start, stop, schema, options) for start, stop in zip(starts, stops, strict=True)]
         self._outcomes: dict[int, Outcome] = {}
         self._repairs = 0
+        self._header: Sequence[str] = ()
+        # The readers' notes, kept from the first reading: a second one finds the file's own columns in the table.
+        self.reader_notes: list[str] = []
         self._new_columns: list[str] = []
         self._transformed: tuple[tuple[StagedObject, ...], int] | None = None
 
@@ -102,12 +106,14 @@ class FileReading:
                 return [self._repair(index)]
             if outcome.error or outcome.ended is None:
                 del self._tasks[index + 1 :]
+                self.reader_notes = list(dict.fromkeys(note for each in self.outcomes for note in each.findings.notes))
                 self.error = outcome.error or self._too_many_rejects(sum(each.misfits for each in self.outcomes))
                 break
         return []
 
     def grown(self, schema: Schema) -> Schema:
         """The schema with the columns that this file needs. Raises BadFileError."""
+        self._match_header(schema)
         grown = self.options.grown(schema, self.stats)
         if error := keyed_file_error(self.outcomes[0].first_record, grown.input, self.stats, self.options.declared):
             raise BadFileError(error)
@@ -154,6 +160,13 @@ class FileReading:
             absent_keys={name: key for name, key in keys.items() if (key,) not in had},
         )
 
+    def _match_header(self, schema: Schema) -> None:
+        """Respells the header's keys as the schema has them, since another file may have added them meanwhile."""
+        if header := self._header or self.outcomes[0].findings.header:
+            self._header = KnownKeys(self.options.feed, self.options.declared, schema.input).keys_for(header)
+            keys = dict[Key, Key](zip(header, self._header, strict=True))
+            self.stats.fields = {keys.get(key, key): node for key, node in self.stats.fields.items()}
+
     def _repair(self, index: int) -> Task:
         outcomes = self.outcomes
         self._repairs += 1
@@ -192,6 +205,7 @@ def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
         yield f"Rejected {counts.rejected:,} of {counts.records:,} records. {file.first_rejects[0]}"
     if outcomes[-1].findings.ends_mid_record:
         yield "The file ends in the middle of a record. If the upload was cut off, later records are missing."
+    yield from file.reader_notes
     if tombstones := sum(outcome.tombstones for outcome in outcomes):
         yield f"Passed over {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
     if counts.rescued:

@@ -32,8 +32,9 @@ def read_range(storage: Storage, task: Task) -> Outcome:
     file, options = task.load.file, task.options
     source, wanted_until = Source(file.size, partial(storage.read, file)), 0 if task.start else task.stop
     try:
+        known = options.declared, task.schema.input
         reader = open_reader(
-            InputFile(source, file.name, options.feed, options.tuning, options.declared.redacts, wanted_until)
+            InputFile(source, file.name, options.feed, options.tuning, options.declared.redacts, wanted_until, *known)
         )
     except BadFileError as error:
         return Outcome(began=task.resume, error=error.reason)

@@ -15,7 +15,7 @@ from etl_loader.keys.fields import ColumnCheck, KeyFields
 from etl_loader.reading.arrays import numbers
 from etl_loader.reading.chunk import ArrowRows, Record, Reject
 from etl_loader.reading.tables import RECORD, RESCUED, Row, dense_table, in_record_order, sparse_table
-from etl_loader.schema.columns import Columns, width
+from etl_loader.schema.columns import Columns, live, width
 from etl_loader.schema.conform import Conformer
 from etl_loader.schema.paths import Path, spell
 from etl_loader.schema.values import json_text, scan
@@ -48,6 +48,7 @@ class RowWriter:
         self._conformer = Conformer(columns, self._options.declared)
         self._key_columns = ColumnCheck(self._keys, columns)
         self._fit = FitCounter(columns)
+        self._text_keys = {key for key, column in live(columns).items() if column.type == "string"}
         if columns:
             self._parts.expect(columns)
 
@@ -92,6 +93,8 @@ class RowWriter:
 
     def _row(self, record: Record, misfits: list[Reject]) -> Row | None:
         """The record as a row, or None if its key does not fit and it is added to `misfits` instead."""
+        if record.written:
+            record.value.update((key, text) for key, text in record.written.items() if key in self._text_keys)
         row, rescued = self._conformer.conform(record.value)
         if self._keys.key and (reason := self._key_columns.misfit(record.value, row)):
             misfits.append(Reject(record.number, reason, record.start, record.end, record.start))

@@ -1,0 +1,1 @@
+"""CSV and TSV. `format.py` is the outline."""
