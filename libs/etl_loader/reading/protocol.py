@@ -18,7 +18,7 @@ from etl_loader.reading.source import Source
 from etl_loader.reading.text import UTF8
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns
-from etl_loader.schema.declarations import UNDECLARED, Declared
+from etl_loader.schema.declarations import Declared
 
 if TYPE_CHECKING:
     from etl_loader.reading.chunk import Chunk
@@ -37,7 +37,7 @@ class InputFile:
     # Up to this offset, bytes are worth fetching before they are asked for.
     wanted_until: int = 0
     # What the feed declares, and the columns that its table has. A header's names are matched to their keys.
-    declared: Declared = UNDECLARED
+    declared: Declared = field(default_factory=Declared)
     columns: Columns = ()
 
     @cached_property
