@@ -10,10 +10,11 @@ Spark's driver imports this module, so it imports no Arrow.
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from etl_core.config.feed import Feed
 from etl_loader.reading.compression import open_unpacked
+from etl_loader.reading.fingerprints import Passage
 from etl_loader.reading.source import Source
 from etl_loader.reading.text import UTF8
 from etl_loader.reading.tuning import Tuning
@@ -124,6 +125,14 @@ class Reader(Protocol):
 
     def original(self, start: int, end: int) -> bytes:
         """A rejected record as the file has it, in `findings.encoding`."""
+
+
+@runtime_checkable
+class TextReader(Protocol):
+    """A reader of a format that is text. Only its files get a fingerprint, by which one that has grown is known."""
+
+    def passage(self, chunk: "Chunk") -> Passage:
+        """The text that the last `read` passed over, which filled this chunk."""
 
 
 class Format(Protocol):

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from etl_loader.reading.chunk import Chunk
+from etl_loader.reading.fingerprints import Passage
 from etl_loader.reading.json.arrow_reader import ArrowReader
 from etl_loader.reading.json.boundaries import LOOK_BACK_BYTES, guess_start, has_lines
 from etl_loader.reading.json.cursor import Cursor
@@ -11,6 +12,7 @@ from etl_loader.reading.json.parser import Parser
 from etl_loader.reading.json.walker import Walker
 from etl_loader.reading.protocol import Findings, InputFile, Place, Position
 from etl_loader.reading.text import UTF8, open_text
+from etl_loader.schema.values import json_text
 
 
 class JsonFormat:
@@ -33,6 +35,7 @@ class JsonReader:
         compression, encoding, text = open_text(file.source, file.feed.encoding, file.wanted_until)
         self._cursor = Cursor(text, 0, encoding)
         self._parser = Parser(file.tuning)
+        self._read_from, self._has_begun = 0, False
         self.findings = Findings(encoding=encoding, compression=compression, envelope_fields=self._envelope.found)
         self.can_be_split = encoding == UTF8 and not compression
 
@@ -51,6 +54,7 @@ class JsonReader:
     def read(self, chunk: Chunk, stop: int) -> None:
         walker, file, findings = self._walker, self._file, self.findings
         self._cursor.forget()
+        self._read_from = self._cursor.offset
         fast = None
         if chunk.batches:
             fast = ArrowReader(self._cursor, self._envelope, self._parser, chunk, file, lines=self._lines)
@@ -62,6 +66,20 @@ class JsonReader:
             if file.redacts and (walker.inside or not self._lines):
                 # A wrong guess at a range's start would stage inner objects as records, which drop and hash would miss.
                 self.can_be_split = False
+
+    def passage(self, chunk: Chunk) -> Passage:
+        walker, start, context = self._walker, self._read_from, b""
+        if not self._has_begun and walker.first_record:
+            # What comes before the first record, such as an envelope's count, may change as the file grows.
+            start, added = walker.first_record
+            context = json_text(added).encode(errors="surrogatepass")
+        self._has_begun = True
+        text, (number, end) = self._cursor.bytes(start, self._cursor.offset), walker.last_record
+        if end <= start:
+            return Passage(start, text, 0, 0, context=context)
+        # A later envelope may give its records a field that follows them.
+        whole = len(text) if self._envelope.wanted and walker.layout in ("lines", "concatenated") else end - start
+        return Passage(start, text, number, whole, "" if text[end - start - 1] in b'}]"' else " \t\r\n,]}", context)
 
     def seek(self, start: int, stop: int, resume: Position | None) -> Position | None:
         after_sample, in_array = self.position, self._walker.in_array

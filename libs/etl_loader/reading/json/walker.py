@@ -18,6 +18,7 @@ from etl_loader.reading.json.cursor import BLANK, BLANK_BETWEEN_VALUES, Cursor
 from etl_loader.reading.json.envelopes import Envelope
 from etl_loader.reading.json.syntax_errors import cause
 from etl_loader.reading.protocol import Position
+from etl_loader.reading.records import Added
 from etl_loader.reading.window import MAX_RECORD_BYTES
 
 # An array of objects or an envelope up to this size is checked whole, so a broken one is rejected like any line.
@@ -45,6 +46,10 @@ class Walker:
         # The arrays and envelopes that are open at the cursor, the outermost first.
         self.inside: str = inside
         self.ends_mid_record = False
+        # Where the first record or reject starts, with the fields that its envelope gives it.
+        self.first_record: tuple[int, Added] | None = None
+        # The number and the end of the last record that could be parsed.
+        self.last_record = (0, 0)
         self._fast: ArrowReader | None = None
         self._cursor = cursor
         self._envelope = envelope
@@ -83,6 +88,7 @@ class Walker:
                 return
             if chunk.other_values >= _OTHER_VALUES_A_CHUNK:
                 return
+            start, number = cursor.offset, chunk.next_number
             if not self.inside:
                 self._first, self._values = self._first or first, self._values + 1
             if self.inside.endswith((_ENVELOPE, _SEARCHED)):
@@ -91,8 +97,12 @@ class Walker:
                 entered = self._container(chunk, first, stop)
             else:
                 entered = False
-                if not (first == "{" and fast and fast.take(stop, in_array=bool(self.inside))):
+                if first == "{" and fast and fast.take(stop, in_array=bool(self.inside)):
+                    self.last_record = (chunk.next_number - 1, cursor.offset)
+                else:
                     self._record(chunk)
+            if not self.first_record and chunk.next_number > number:
+                self.first_record = (start, self._envelope.added)
             if self.inside:
                 self._move_on(entered)
 
@@ -105,6 +115,7 @@ class Walker:
         if found := self._read(chunk, MAX_RECORD_BYTES):
             chunk.add_record(found[0], start, found[1], self._envelope.added)
             self._cursor.offset = found[1]
+            self.last_record = (chunk.next_number - 1, found[1])
 
     def _container(self, chunk: Chunk, first: str, stop: int) -> bool:
         """Reads a top-level array, or what should be an envelope. Returns whether the cursor is now inside it."""
@@ -138,6 +149,7 @@ class Walker:
             return self._enter(first)
         if not self._path:
             chunk.add_record(value, start, found[1], self._envelope.added)
+            self.last_record = (chunk.next_number - 1, found[1])
         elif value is not None:
             chunk.add_reject(self._envelope.why_no_records(value), start, found[1], start)
         return False
