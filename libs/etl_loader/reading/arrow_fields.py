@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl_core.surrogates import is_unicode
-from etl_loader.reading.arrays import Flags, bitmap, numbers, validity
+from etl_loader.reading.arrays import Flags, bitmap, chosen, numbers, validity
 from etl_loader.reading.arrow_values import as_stored, python_values, text_array
 from etl_loader.reading.conversions import converted, hashed
 from etl_loader.schema.columns import Column, Columns, live
@@ -131,13 +131,18 @@ def aligned(
 
 
 def _aligned_list(field: ArrowField, array: pa.Array, needs_exact: Flags) -> tuple[ArrowField, pa.Array]:
-    if not pa.types.is_list(array.type):
-        needs_exact |= validity(array)
-        return field, pa.nulls(len(array), field.field.type)
     present = validity(array)
-    offsets = np.append(0, np.cumsum(np.diff(numbers(array, np.int32, extra=1)) * present)).astype(np.int32)
+    if pa.types.is_list(array.type):
+        lengths, values = np.diff(numbers(array, np.int32, extra=1)) * present, array.flatten()
+    elif field.column and present.any():
+        # A list takes a lone element.
+        lengths, values = present, chosen(array, present)
+    else:
+        needs_exact |= present
+        return field, pa.nulls(len(array), field.field.type)
+    offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
     inner_needs_exact = np.zeros(offsets[-1], np.bool_)
-    field, elements = _aligned_values(field, array.flatten(), inner_needs_exact)
+    field, elements = _aligned_values(field, values, inner_needs_exact)
     needs_exact[offsets.searchsorted(np.flatnonzero(inner_needs_exact), side="right") - 1] = True
     buffers = [bitmap(present), pa.py_buffer(offsets)]
     return field, pa.Array.from_buffers(pa.list_(elements.type), len(array), buffers, children=[elements])
@@ -160,5 +165,7 @@ def _aligned_values(field: ArrowField, array: pa.Array, needs_exact: Flags) -> t
             doubles = stored.cast(kind, safe=False)
             needs_exact |= validity(doubles) & (np.abs(numbers(doubles, np.float64)) >= EXACT_INTEGERS)
             return field, doubles
+        if field.column and stored.type in (pa.string(), pa.int64()):
+            return replace(field, kind=stored.type, convert=partial(converted, field.column.type, None)), stored
     needs_exact |= validity(array)
     return field, pa.nulls(len(array), kind)

@@ -26,17 +26,16 @@ from etl_loader.reading.arrays import (
 from etl_loader.reading.arrow_fields import ArrowField, aligned, expected_fields
 from etl_loader.reading.arrow_values import python_values, text_array
 from etl_loader.reading.conversions import converted
+from etl_loader.reading.counting import count_fields
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.tables import arrow_type
 from etl_loader.schema.columns import Columns
 from etl_loader.schema.declarations import Declaration, Rule
 from etl_loader.schema.paths import Path
 from etl_loader.schema.rules import keeps
-from etl_loader.schema.stats import NOTHING_SETTLED, FieldStats, SettledKeys
 from etl_loader.schema.types import EXACT_INTEGERS
 
 _NEGATIVE_ZERO = np.uint64(2**63)
-_KINDS = {"boolean": "boolean", "integer": "number", "float": "number", "string": "string"}
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class BatchRules:
         """Adds the records that were taken to the statistics."""
         enforcer, collector = self.rules.enforcer, self.rules.collector
         enforcer.unmatched -= {keys for keys in enforcer.unmatched if count_values(records, keys)}
-        _count_types(fields, records.flatten(), collector.stats, collector.known)
+        count_fields(fields, records.flatten(), collector)
 
     def may_set_aside(self, field: ArrowField) -> bool:
         """Whether the field is json or often rescued, and no rule or key has a say in it, so its text may be copied."""
@@ -165,22 +164,6 @@ class Converter:
         values = field.convert(array)
         needs_exact |= validity(array) & ~validity(values)
         return values
-
-
-def _count_types(fields: tuple[ArrowField, ...], arrays: list[pa.Array], stats: FieldStats, known: SettledKeys) -> None:
-    """Adds the type counts that the exact path would have made for these rows."""
-    for field, array in zip(fields, arrays, strict=True):
-        node, inner = stats.fields.get(field.key), known.fields.get(field.key, NOTHING_SETTLED)
-        if node is None or inner is None or array.null_count == len(array):
-            continue
-        if field.repeated:
-            node.values.add("array", len(array) - array.null_count)
-            array = array.flatten()
-        kind = "object" if pa.types.is_struct(array.type) else field.column and _KINDS.get(field.column.type)
-        if kind and len(array):
-            (node.elements if field.repeated else node.values).add(kind, len(array) - array.null_count)
-        if field.fields:
-            _count_types(field.fields, array.flatten(), node, inner)
 
 
 def _mark_suspects(declaration: Declaration, records: pa.StructArray, needs_exact: Flags) -> None:

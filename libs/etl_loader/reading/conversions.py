@@ -1,4 +1,4 @@
-"""Declared types, a column at a time. Arrow converts the plainest spellings, and the exact path's code the others.
+"""Conversions, a column at a time. Arrow converts the plainest spellings, and the exact path's code the others.
 
 Each function returns null for a value that it leaves to the exact path.
 """
@@ -15,9 +15,9 @@ from etl_loader.reading.arrays import arrow, chosen, numbers, of_bytes, spread, 
 from etl_loader.reading.arrow_values import python_values
 from etl_loader.reading.tables import arrow_type, parse_objects, scaled, strict_options
 from etl_loader.schema.columns import Column
-from etl_loader.schema.declarations import Declaration
+from etl_loader.schema.declarations import Declaration, fit_into
 from etl_loader.schema.times import DAY, EPOCH_UNITS, TIME_RANGE
-from etl_loader.schema.types import Cut, conversion_for, fit_for
+from etl_loader.schema.types import Cut
 from etl_loader.schema.values import json_text
 
 _INTEGER = r"0|-?[1-9]\d{0,17}"
@@ -41,8 +41,7 @@ def converted(kind: str, declaration: Declaration | None, array: pa.Array) -> pa
     result = _in_bulk(array, kind, arrow_type(column), format, truncate)
     if not (rest := validity(array) & ~validity(result)).any():
         return result
-    fit = conversion_for(kind, format, truncate) if declaration else fit_for(kind)
-    others = by_value(fit, column, chosen(array, rest))
+    others = by_value(fit_into(kind, declaration), column, chosen(array, rest))
     return pc.coalesce(result, spread(others, rest))
 
 
@@ -77,7 +76,7 @@ def _in_bulk(array: pa.Array, kind: str, target: pa.DataType, format: str | None
         return _cast(array, rf"-?{whole}(\.\d{{1,{target.scale}}})?" if target.scale else f"-?{whole}", target)
     if pa.types.is_decimal(target) and pa.types.is_floating(array.type):
         return _from_doubles(array, target)
-    if kind == "string" and pa.types.is_integer(array.type):
+    if kind == "string" and (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type)):
         return array.cast(target)
     if not is_text or format or kind not in _PLAIN:
         return pa.nulls(len(array), target)

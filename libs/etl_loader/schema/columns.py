@@ -12,6 +12,9 @@ from etl_loader.schema.paths import Key
 # BigQuery allows 15 levels and 10,000 columns, nested ones included.
 MAX_DEPTH = 15
 MAX_COLUMNS = 9000
+MAX_DIGITS = 38
+# Few, so that a table is seldom rewritten. The first leaves room for the last, which holds most doubles as printed.
+_WIDER_DECIMALS = ("decimal(25,9)", "decimal(38,9)", "decimal(38,22)")
 
 _BIGQUERY_TYPES = {"object": "RECORD", "json": "STRING"}
 
@@ -42,6 +45,26 @@ class Partitioning:
 
 
 @dataclass(frozen=True)
+class Widening:
+    """A change of one column's type."""
+
+    # Of the column, after those that enclose it.
+    names: tuple[str, ...]
+    # As `type_name` gives them.
+    was: str
+    becomes: str
+    # Whether the column is of `Schema.input`, rather than of the table.
+    is_input: bool = False
+    # The load that asked for it.
+    load_id: str = ""
+    # The first version of the schema that has it. 0 while it waits for the table to be rewritten.
+    version: int = 0
+
+    def __str__(self) -> str:
+        return f"{'.'.join(self.names)} ({self.was} to {self.becomes})"
+
+
+@dataclass(frozen=True)
 class Schema:
     """One version of a feed's columns."""
 
@@ -54,6 +77,10 @@ class Schema:
     redacted: tuple[str, ...] = ()
     # Fixed by a named feed's first rows.
     partitioning: Partitioning | None = None
+    widenings: tuple[Widening, ...] = ()
+    # By an input column's dotted name, what its stored values allow it to become: "bits" for integers that are all
+    # 0 or 1, "large" if a double would round one, and "missing" for strings that are all placeholders.
+    contents: tuple[tuple[str, str], ...] = ()
 
 
 SOURCE_COLUMNS = (
@@ -93,6 +120,32 @@ def decimal_digits(kind: str) -> tuple[int, int] | None:
     """The precision and the scale, if the type is a decimal."""
     match = re.fullmatch(r"decimal\((\d{1,2}), ?(\d{1,2})\)", kind)
     return (int(match[1]), int(match[2])) if match else None
+
+
+def type_name(column: Column) -> str:
+    return column.type + "[]" * column.repeated
+
+
+def holds(wide: str, narrow: str) -> bool:
+    """Whether a column of the type `narrow` may be widened to `wide`, or is of that type."""
+    if (outer := decimal_digits(wide)) and (
+        inner := decimal_digits("decimal(19,0)" if narrow == "integer" else narrow)
+    ):
+        return outer[1] >= inner[1] and outer[0] - outer[1] >= inner[0] - inner[1]
+    if wide == "string":
+        return narrow not in ("object", "json", "bytes")
+    return wide in (narrow, "json") or (narrow, wide) in (("integer", "float"), ("date", "timestamp"))
+
+
+def column_holds(column: Column, kind: str, repeated: bool) -> bool:
+    """As `holds`, for a column and a type that may be lists."""
+    return holds(column.type, kind) and (column.repeated >= repeated or column.type == "json")
+
+
+def wider_decimal(kind: str, other: str) -> str | None:
+    """The type for a decimal column that meets values of the other decimal type. None if none holds both."""
+    widest = (f"decimal({MAX_DIGITS},{scale})" for scale in range(MAX_DIGITS + 1))
+    return next((wide for wide in (kind, *_WIDER_DECIMALS, *widest) if holds(wide, kind) and holds(wide, other)), None)
 
 
 def is_numeric(precision: int, scale: int) -> bool:

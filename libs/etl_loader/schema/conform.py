@@ -4,15 +4,13 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations import UNDECLARED, Declared
+from etl_loader.schema.declarations import UNDECLARED, Declared, fit_into
 from etl_loader.schema.paths import Earlier, Key, Path
 from etl_loader.schema.stats import MAX_KEY_LENGTH, is_too_long
-from etl_loader.schema.types import Cut, Fit, fit_for, kind_of, why_not
+from etl_loader.schema.types import Cut, Fit, kind_of, why_not
 from etl_loader.schema.values import Repeats
 
 Rescued = list[tuple[Path, Any]]
-
-_OWN_KINDS = {("integer", "a number"), ("float", "a number"), ("string", "a string")}
 
 
 class _Slot(NamedTuple):
@@ -55,7 +53,7 @@ def _slots(columns: Columns, declared: Declared) -> dict[Key, _Slot]:
 
 
 def _slot(column: Column, declared: Declared) -> _Slot:
-    fit = None if column.fields else declared.fit or fit_for(column.type)
+    fit = None if column.fields else fit_into(column.type, declared.own)
     return _Slot(column.name, column.repeated, fit, _slots(column.fields, declared), column.type, declared)
 
 
@@ -65,16 +63,9 @@ def _misfit(slot: _Slot, value: Any) -> str:
         value = next((item for item in value if item is None or type(fits(item)) in (Cut, type(None))), None)
         if value is None:
             return "it holds a null, which a list column cannot"
-    elif slot.repeated and not slot.declared.repeated:
+    if slot.type == "object":
         return f"it is {kind_of(value)}"
-    if slot.declared.own:
-        return why_not(slot.type, value, slot.declared.own.format)
-    if slot.type == "object" or isinstance(value, dict | list):
-        return f"it is {kind_of(value)}"
-    is_of_its_kind = (slot.type, kind_of(value)) in _OWN_KINDS
-    if is_of_its_kind or slot.type not in ("boolean", "integer", "float", "string"):
-        return why_not(slot.type, value)
-    return f"it is {kind_of(value)}, and only a declared type converts"
+    return why_not(slot.type, value, slot.declared.own.format if slot.declared.own else None)
 
 
 def _object(value: dict[Any, Any], slots: dict[Key, _Slot], path: Path, rescued: Rescued) -> dict[str, Any]:
@@ -88,11 +79,9 @@ def _object(value: dict[Any, Any], slots: dict[Key, _Slot], path: Path, rescued:
             if not _is_hollow(item):
                 rescued.append(((*path, key), item))
             continue
-        name, repeated, fit, fields, _, declared = slot
+        name, repeated, fit, fields, _, _ = slot
         if repeated and type(item) is list:
             fitted = _array(item, slot, (*path, key), rescued)
-        elif repeated and not declared.repeated:
-            fitted = None
         elif fit:
             fitted = fit(item)
         else:
@@ -100,7 +89,7 @@ def _object(value: dict[Any, Any], slots: dict[Key, _Slot], path: Path, rescued:
         if fitted is None or type(fitted) is Cut:
             rescued.append(((*path, key), item))
         if fitted is not None:
-            # A declared list takes a lone element.
+            # A list takes a lone element.
             row[name] = [fitted] if repeated and type(item) is not list else fitted
     return row
 

@@ -16,7 +16,7 @@ from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_DEPTH, decimal_digits, is_numeric, plain_name
 from etl_loader.schema.paths import ANY_KEY, Key
 from etl_loader.schema.times import EPOCH_UNITS, is_pattern
-from etl_loader.schema.types import NAMED_TYPES, Fit, as_number, conversion_for, scalar_text
+from etl_loader.schema.types import NAMED_TYPES, Fit, as_number, conversion_for, fit_for, scalar_text
 
 Redaction = Literal["drop", "hash"]
 _EXAMPLE = '{"fields": {"placed_at": "timestamp", "id": {"type": "string", "required": true}}}'
@@ -26,6 +26,7 @@ _FLAG, _BOUND = ((bool,), "true or false"), ((int, float, str, date), "a number,
 _OPTIONS: dict[str, tuple[tuple[type, ...], str]] = {
     "type": ((str,), 'a name such as "string"'),
     "required": _FLAG,
+    "widen": _FLAG,
     "format": ((str,), 'text such as "epoch_ms"'),
     "truncate": _FLAG,
     "min": _BOUND,
@@ -65,6 +66,8 @@ class Declaration:
     redaction: Redaction | None = None
     # `drop = false`: the key is not the protected one that it resembles.
     is_kept: bool = False
+    # The type is where the column starts, and it widens as an undeclared one does.
+    widen: bool = False
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
@@ -76,7 +79,21 @@ class Declaration:
 
     @property
     def fit(self) -> Fit | None:
-        return conversion_for(self.type, self.format, self.truncate) if self.type else None
+        return fit_into(self.type, self) if self.type else None
+
+
+def fit_into(kind: str, declaration: Declaration | None) -> Fit:
+    """The function that fits a key's values into its column of this type, which may be wider than the declared one."""
+    if declaration is None or (declaration.widen and kind not in ("timestamp", "date", "bytes")):
+        return fit_for(kind)
+    return conversion_for(kind, declaration.format, declaration.truncate)
+
+
+def rule_type(kind: str | None, *, widen: bool) -> str | None:
+    """The type in which rules see a key's values. With `widen`, they must see those that widen its column too."""
+    if widen and kind and (kind == "integer" or decimal_digits(kind)):
+        return "float"
+    return "timestamp" if widen and kind == "date" else kind
 
 
 def read_declaration(path: str, declaration: Any) -> Declaration:
@@ -88,7 +105,8 @@ def read_declaration(path: str, declaration: Any) -> Declaration:
             _check_option(name, value)
         kind, format = _type(options["type"]) if "type" in options else None, options.get("format")
         _check_combination(options, kind, has_any_key=any(key == ANY_KEY for key, _ in steps))
-        fit = conversion_for(kind, format) if kind else None
+        widen = options.get("widen", False)
+        fit = conversion_for(compared, format) if (compared := rule_type(kind, widen=widen)) else None
         rules = tuple(
             _rule(name, options[name], fit) for name in ("min", "max", "one_of", "pattern") if name in options
         )
@@ -99,7 +117,8 @@ def read_declaration(path: str, declaration: Any) -> Declaration:
         raise ValueError(f"{path} {error}") from None
     redaction: Redaction | None = "drop" if options.get("drop") else "hash" if options.get("hash") else None
     required, truncate = options.get("required", False), options.get("truncate", False)
-    return Declaration(path, steps, kind, required, format, truncate, rules, redaction, options.get("drop") is False)
+    is_kept = options.get("drop") is False
+    return Declaration(path, steps, kind, required, format, truncate, rules, redaction, is_kept, widen)
 
 
 def _check_option(name: str, value: Any) -> None:
@@ -130,6 +149,8 @@ def _check_combination(options: Mapping[str, Any], kind: str | None, *, has_any_
     given = {name for name, value in options.items() if value is not False}
     if not options:
         raise ValueError('must be given a type or an option, such as {"type": "string", "required": true}')
+    if "widen" in options and kind is None:
+        raise ValueError("has widen, which needs a type; a column without one always widens")
     if {"drop", "hash"} <= given:
         raise ValueError("has both drop and hash; keep one")
     if "hash" in given and kind not in (None, "string"):
@@ -194,8 +215,9 @@ class Declared:
     declarations: tuple[Declaration, ...] = ()
 
     @property
-    def fit(self) -> Fit | None:
-        return self.own.fit if self.own else None
+    def widens(self) -> bool:
+        """Whether its column may take a wider type. For an object, whether all that is declared inside it may."""
+        return self.own.widen if self.own else all(inner.widens for inner in self.fields.values())
 
     @property
     def redacts(self) -> bool:

@@ -1,10 +1,9 @@
-"""How a schema grows. No column ever changes its name or its type, or goes away."""
+"""How a schema grows. No column ever changes its name or goes away, and only `widener.py` changes a type."""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from math import isclose
 
-from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, live, new_names, width
+from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, column_holds, live, new_names, width
 from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Key, Path
 from etl_loader.schema.stats import (
@@ -12,18 +11,13 @@ from etl_loader.schema.stats import (
     MAX_ID_FIELDS,
     MAX_KEY_LENGTH,
     FieldStats,
-    TypeCounts,
     is_map,
     is_too_long,
     looks_like_id,
     too_many_columns,
     undeclared_entries,
 )
-
-# A field with more than this share of numbers too long for 64 bits becomes text. Rarer ones are rescued.
-_LONG_SHARE = 0.1
-# Strings come last, because a placeholder such as "n/a" is the usual intruder.
-_IN_A_TIE = ("object", "array", "number", "boolean", "string")
+from etl_loader.schema.widener import kinds_by_count, number_type, stated_type
 
 # The keys that lead from the record to an object.
 _Keys = tuple[Key, ...]
@@ -138,6 +132,10 @@ def _admitted(columns: Columns, stats: FieldStats, declared: Declared, parents: 
 
 def _satisfies(column: Column, wanted: Declared) -> bool:
     """Whether the column has the declared type. A path through an array of objects may leave out the brackets."""
+    if wanted.widens and column_holds(column, wanted.type, wanted.repeated):
+        return True
+    if wanted.widens and (wanted.type, column.type) == ("integer", "boolean"):
+        return True
     return column.type == wanted.type and (
         column.repeated == wanted.repeated or (column.repeated and bool(wanted.fields))
     )
@@ -165,15 +163,13 @@ def _inferred(key: Key, stats: FieldStats, parents: _Keys, *, repeated: bool = F
     if repeated and "array" in types.kinds:
         # BigQuery has no arrays of arrays.
         return Column(key, "", "json")
-    # Rounded, so that a tie is not broken by the fractions that ranges give to the sample.
-    counts = {kind: round(types.kinds[kind]) or types.kinds[kind] for kind in _IN_A_TIE if kind in types.kinds}
-    for kind in sorted(counts, key=counts.__getitem__, reverse=True):
+    for kind in kinds_by_count(types):
         if kind == "array":
             column = _inferred(key, stats, parents, repeated=True)
-        elif stated := _stated_type(types, kind):
+        elif stated := stated_type(types, kind):
             column = Column(key, "", stated, repeated)
         elif kind != "object":
-            column = Column(key, "", _number_type(types) if kind == "number" else kind, repeated)
+            column = Column(key, "", number_type(types) if kind == "number" else kind, repeated)
         elif _is_too_deep((*parents, key)) or stats.is_large_map or is_map(stats.inner_keys):
             column = Column(key, "", "json", repeated)
         else:
@@ -184,19 +180,6 @@ def _inferred(key: Key, stats: FieldStats, parents: _Keys, *, repeated: bool = F
     return None
 
 
-def _stated_type(types: TypeCounts, kind: str) -> str | None:
-    """The type that the file states for all its values of this kind, if it states one."""
-    kinds = {"timestamp": "string", "date": "string", "bytes": "string", "json": "object"}
-    own = (name for name in types.stated if kinds.get(name, "number") == kind)
-    return next((name for name in own if isclose(types.stated[name], types.kinds[kind], rel_tol=1e-12)), None)
-
-
 def _is_too_deep(keys: _Keys) -> bool:
     """Whether the object here must be json: BigQuery nests no further, or rescued values would repeat a long path."""
     return len(keys) >= MAX_DEPTH or sum(len(key or "") for key in keys) > MAX_KEY_LENGTH
-
-
-def _number_type(types: TypeCounts) -> str:
-    if types.long_numbers > _LONG_SHARE * types.kinds["number"]:
-        return "json"
-    return "float" if types.has_fractions else "integer"

@@ -1,11 +1,12 @@
 """Holds records to a feed's declarations: `required`, `min`, `max`, `one_of` and `pattern`, then drop and hash."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from etl_loader.errors import BadFileError
-from etl_loader.schema.declarations import Declaration, Declared, Rule, comparable
+from etl_loader.schema.declarations import Declaration, Declared, Rule, comparable, rule_type
 from etl_loader.schema.paths import Path, nearest_key, spell
 from etl_loader.schema.redaction import NOT_AN_OBJECT, Redactor
 from etl_loader.schema.types import as_number, scalar_text, why_not
@@ -15,8 +16,9 @@ _nearest_key = lru_cache(maxsize=64)(nearest_key)
 
 
 def checked(declarations: Iterable[Declaration]) -> tuple[Declaration, ...]:
-    """The declarations that can reject a record."""
-    return tuple(declaration for declaration in declarations if declaration.required or declaration.rules)
+    """The declarations that can reject a record, each with the type in which its rules see values."""
+    strict = (one for one in declarations if one.required or one.rules)
+    return tuple(replace(one, type=rule_type(one.type, widen=one.widen)) for one in strict)
 
 
 def broken_rule(record: Any, declarations: Iterable[Declaration]) -> str | None:

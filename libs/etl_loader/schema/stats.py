@@ -1,4 +1,4 @@
-"""What a file shows about the keys that have no column yet, and which of its objects are maps.
+"""What a file shows about the types of its keys, and which of its objects are maps.
 
 A map is an object whose keys are data, such as ids or user names, and so must not become columns.
 """
@@ -11,9 +11,10 @@ from typing import Any
 
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Columns, live
-from etl_loader.schema.declarations import UNDECLARED, Declared
+from etl_loader.schema.declarations import UNDECLARED, Declared, fit_into
 from etl_loader.schema.paths import Key
-from etl_loader.schema.values import Fixed, Map, Number, Repeats, Spelled, Typed
+from etl_loader.schema.readings import Read, reader_for, reading_of
+from etl_loader.schema.readings import TypeCounts as TypeCounts
 
 # A nested object with more keys than this, or any object with more that look like ids, is a map.
 MAX_FIELDS = 500
@@ -73,46 +74,6 @@ def _shape(keys: Iterable[Key]) -> set[Key]:
     return {None if looks_like_id(key) else key for key in keys}
 
 
-_KINDS = {
-    bool: "boolean",
-    int: "number",
-    float: "number",
-    Spelled: "number",
-    Number: "number",
-    Fixed: "number",
-    str: "string",
-    Typed: "string",
-    Map: "object",
-    dict: "object",
-    Repeats: "object",
-    list: "array",
-}
-_STATED = {Fixed, Typed, Map}
-
-
-@dataclass
-class TypeCounts:
-    """How many values were of each JSON kind."""
-
-    kinds: dict[str, float] = field(default_factory=dict)
-    has_fractions: bool = False
-    # Numbers that neither an integer nor a float column holds.
-    long_numbers: float = 0
-    # How many of them their file states to be of each column type, such as date.
-    stated: dict[str, float] = field(default_factory=dict)
-
-    def add(self, kind: str, count: float) -> None:
-        self.kinds[kind] = self.kinds.get(kind, 0) + count
-
-    def merge(self, other: "TypeCounts") -> None:
-        for kind, count in other.kinds.items():
-            self.add(kind, count)
-        self.has_fractions |= other.has_fractions
-        self.long_numbers += other.long_numbers
-        for kind, count in other.stated.items():
-            self.stated[kind] = self.stated.get(kind, 0) + count
-
-
 @dataclass
 class FieldStats:
     """Statistics about one key. Merging those of a file's ranges in order gives those of the file."""
@@ -150,7 +111,9 @@ class SettledKeys:
     """The keys of an object that have a column or a declared type. One that maps to None needs no statistics."""
 
     fields: dict[Key, "SettledKeys | None"]
-    repeated: bool | None = None
+    # Of a column of scalars that may widen: its type, and how values read in it.
+    type: str | None = None
+    read: Read = reading_of
 
 
 NOTHING_SETTLED = SettledKeys({})
@@ -158,18 +121,20 @@ NOTHING_SETTLED = SettledKeys({})
 _TYPE_KNOWN = SettledKeys({})
 
 
-def _settled_keys(columns: Columns, declared: Declared, repeated: bool | None = None) -> SettledKeys:
+def _settled_keys(columns: Columns, declared: Declared, contents: Mapping[str, str], prefix: str = "") -> SettledKeys:
     existing = live(columns)
     fields: dict[Key, SettledKeys | None] = {}
     for key in (*existing, *declared.fields):
         column, wanted = existing.get(key), declared.fields.get(key, UNDECLARED)
-        if wanted.type != "object":
+        kind, name = column.type if column else wanted.type, prefix + (column.name if column else "")
+        if (not wanted.widens and wanted.own) or (kind in ("json", "bytes") and wanted.widens):
             fields[key] = None if column else _TYPE_KNOWN
-        elif column and column.fields and column.repeated >= wanted.repeated:
-            fields[key] = _settled_keys(column.fields, wanted, None if wanted.repeated else column.repeated)
+        elif kind == "object" or (wanted.fields and not wanted.widens):
+            fields[key] = _settled_keys(column.fields if column else (), wanted, contents, f"{name}.")
         else:
-            fields[key] = _settled_keys((), wanted) if wanted.fields else None
-    return SettledKeys(fields, repeated)
+            read = reader_for(kind, fit_into(kind, wanted.own), fit_into("timestamp", wanted.own))
+            fields[key] = SettledKeys({}, kind, reading_of if contents.get(name) == "missing" else read)
+    return SettledKeys(fields)
 
 
 def too_many_columns() -> BadFileError:
@@ -182,9 +147,10 @@ def too_many_columns() -> BadFileError:
 class StatsCollector:
     """Gathers statistics from records, in bounded memory."""
 
-    def __init__(self, columns: Columns, declared: Declared) -> None:
+    def __init__(self, columns: Columns, declared: Declared, contents: Iterable[tuple[str, str]] = ()) -> None:
+        """`contents` are the schema's."""
         self.stats = FieldStats()
-        self.known = _settled_keys(columns, declared)
+        self.known = _settled_keys(columns, declared, dict(contents))
         self._declared = declared
         self._paths = 0
         self._next_check = _PATHS_BETWEEN_CHECKS
@@ -192,13 +158,15 @@ class StatsCollector:
     def add(self, record: Any, weight: float = 1) -> None:
         self._object(record if isinstance(record, dict) else {None: record}, self.stats, self.known, 1, weight)
 
-    def unsettled(self, keys: tuple[str, ...]) -> FieldStats | None:
-        """The statistics of this path, if its type is still to be inferred from them."""
-        stats: FieldStats | None = self.stats
-        settled: SettledKeys | None = self.known
+    def counted(self, keys: tuple[str, ...]) -> tuple[FieldStats, SettledKeys] | None:
+        """The statistics of this path and what is settled of it, unless its values are not counted."""
+        stats, settled = self.stats, self.known
         for key in keys:
-            stats, settled = stats and stats.fields.get(key), settled and settled.fields.get(key, NOTHING_SETTLED)
-        return stats if settled is NOTHING_SETTLED else None
+            inner = settled.fields.get(key, NOTHING_SETTLED)
+            if inner is None or inner is _TYPE_KNOWN or (inner is NOTHING_SETTLED and key not in stats.fields):
+                return None
+            stats, settled = stats.fields.setdefault(key, FieldStats()), inner
+        return stats, settled
 
     def _object(
         self, value: dict[Key, Any], stats: FieldStats, settled: SettledKeys, depth: int, weight: float
@@ -211,14 +179,12 @@ class StatsCollector:
             node = stats.fields.get(key) or self._admit(key, stats, inner is NOTHING_SETTLED, depth)
             if node is None or item is None or inner is _TYPE_KNOWN:
                 continue
+            node.values.count(item, weight, inner.read)
             is_array = type(item) is list
-            if inner.repeated not in (None, is_array):
-                continue
-            count_type(node.values, item, weight)
             for element in item if is_array else (item,) if isinstance(item, dict) else ():
                 if is_array and element is not None:
-                    count_type(node.elements, element, weight)
-                if isinstance(element, dict) and depth < MAX_DEPTH:
+                    node.elements.count(element, weight, inner.read)
+                if isinstance(element, dict) and depth < MAX_DEPTH and not inner.type:
                     self._object(element, node, inner, depth + 1, weight)
 
     def _admit(self, key: Key, parent: FieldStats, is_new: bool, depth: int) -> FieldStats | None:
@@ -265,17 +231,3 @@ def undeclared_entries(inner_keys: InnerKeys, declared: Declared) -> set[Key]:
     """The keys that are a map's entries. There are none if a field inside one is declared, which asks for columns."""
     entries = map_entries(inner_keys)
     return set() if any(declared.fields.get(key, UNDECLARED).fields for key in entries) else entries
-
-
-def count_type(types: TypeCounts, value: Any, weight: float) -> None:
-    name = _KINDS[kind := type(value)]
-    types.kinds[name] = types.kinds.get(name, 0) + weight
-    if kind in _STATED:
-        types.stated[value.kind] = types.stated.get(value.kind, 0) + weight
-        types.has_fractions |= kind is Fixed and "." in value.text
-    if name != "number":
-        return
-    if isinstance(value, float) or (kind is Number and value.as_double() is not None):
-        types.has_fractions = True
-    elif kind is Number or (kind is int and not -(2**63) <= value < 2**63):
-        types.long_numbers += weight

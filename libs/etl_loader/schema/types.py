@@ -1,4 +1,4 @@
-"""The column types: which values each holds, what a declared one converts, and why a value does not fit."""
+"""The column types: which values each holds, what it converts, and why a value does not fit."""
 
 import math
 import re
@@ -23,8 +23,11 @@ Fit = Callable[[Any], Any]
 NUMERIC = re.compile(r"\s*[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?\s*", re.ASCII)
 # As in a postal code, which is no number.
 LEADING_ZERO = re.compile(r"\s*[+-]?0\d")
-_NOT_FINITE = re.compile(r"nan|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
-_BOOLEANS = {"true": True, "false": False}
+# Text that an undeclared column takes for a number. "007", "+4712345678" and "12e45" are more often codes.
+PLAIN_NUMBER = re.compile(r"\s*-?(?!0\d)(\d+([eE][+-]\d+)?|(\d+\.\d*|\.\d+)([eE][+-]?\d+)?)\s*", re.ASCII)
+NOT_FINITE = re.compile(r"nan|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
+BOOLEANS = {"true": True, "false": False}
+_BITS = {"0": False, "1": True}
 
 
 class Cut(int):
@@ -78,10 +81,6 @@ def as_time(value: Any, format: str | None) -> Time | None:
     return time if time and time.microseconds in TIME_RANGE else None
 
 
-def _boolean(value: Any) -> bool | None:
-    return value if type(value) is bool else None
-
-
 def _integer(value: Any) -> int | None:
     if type(value) is int:
         return value if -(2**63) <= value < 2**63 else None
@@ -104,7 +103,10 @@ def _string(value: Any) -> str | None:
 
 
 def _to_boolean(value: Any) -> bool | None:
-    return _BOOLEANS.get(value.lower()) if type(value) is str else _boolean(value)
+    if type(value) is bool:
+        return value
+    text = scalar_text(value) or ""
+    return BOOLEANS.get(text.lower(), _BITS.get(text))
 
 
 def _to_integer(value: Any) -> int | None:
@@ -118,14 +120,30 @@ def _to_integer(value: Any) -> int | None:
 def _to_float(value: Any) -> float | None:
     if type(value) is not str:
         return _float(value)
-    if _NOT_FINITE.fullmatch(value):
+    if NOT_FINITE.fullmatch(value):
         return float(value)
     if LEADING_ZERO.match(value) or as_number(value) is None or not math.isfinite(float(value)):
         return None
     return _float(read_fraction(value.strip()))
 
 
+def _plain_integer(value: Any) -> int | None:
+    if type(value) is int:
+        return value if -(2**63) <= value < 2**63 else None
+    if isinstance(value, float):
+        return _integer(value)
+    return None if isinstance(value, str) and not PLAIN_NUMBER.fullmatch(value) else _to_integer(value)
+
+
+def _plain_float(value: Any) -> float | None:
+    if type(value) is not str:
+        return _float(value)
+    return _to_float(value) if PLAIN_NUMBER.fullmatch(value) or NOT_FINITE.fullmatch(value) else None
+
+
 def _to_string(value: Any) -> str | None:
+    if type(value) is str and value.isascii():
+        return value
     return _string(value if type(value) is Typed else scalar_text(value))
 
 
@@ -165,13 +183,7 @@ def _decimal(context: Context, step: Decimal, value: Any) -> int | None:
     return None if fitted is None else int(f"{fitted:f}".replace(".", ""))
 
 
-_AS_INFERRED: dict[str, Fit] = {
-    "bytes": _bytes,
-    "boolean": _boolean,
-    "integer": _integer,
-    "float": _float,
-    "string": _string,
-}
+_AS_INFERRED: dict[str, Fit] = {"bytes": _bytes, "integer": _plain_integer, "float": _plain_float}
 _CONVERSIONS: dict[str, Fit] = {
     "boolean": _to_boolean,
     "integer": _to_integer,
@@ -183,7 +195,7 @@ _CONVERSIONS: dict[str, Fit] = {
 
 
 def why_not(kind: str, value: Any, format: str | None = None) -> str:
-    """Why the declared type `kind` does not hold the value exactly, in words that do not quote it."""
+    """Why the type `kind` does not hold the value exactly, in words that do not quote it."""
     if scalar_text(value) is None:
         return f"it is {kind_of(value)}"
     if kind in ("timestamp", "date"):
@@ -200,6 +212,8 @@ def why_not(kind: str, value: Any, format: str | None = None) -> str:
         return "it has more digits than the type holds"
     if type(value) is str and LEADING_ZERO.match(value):
         return "a number would lose its leading zero"
+    if type(value) is str and not PLAIN_NUMBER.fullmatch(value) and conversion_for(kind)(value) is not None:
+        return "it may be a code rather than a number"
     if kind == "integer" and number != number.to_integral_value():
         return "it has a fraction"
     return "it has more digits than the type holds"

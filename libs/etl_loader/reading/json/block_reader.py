@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,6 +16,7 @@ from etl_loader.reading.batches import BatchRules, Converter, count_values
 from etl_loader.reading.json.fractions import rounded_fractions
 from etl_loader.reading.json.outline import Outline
 from etl_loader.reading.json.parser import Parser
+from etl_loader.reading.json.respelling import Respelled, is_often_converted, respelled
 from etl_loader.reading.json.set_aside import (
     Aside,
     can_be_counted,
@@ -23,11 +24,13 @@ from etl_loader.reading.json.set_aside import (
     compact_json,
     count_texts,
     find_values,
+    is_taken_out,
     without,
 )
 from etl_loader.reading.tables import strict_options
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import width
+from etl_loader.schema.stats import NOTHING_SETTLED
 
 _CHANGE = re.compile(
     r"Column\((.*)\) changed from (?:(?:number|boolean) to string|string to (?:number|boolean))", re.DOTALL
@@ -50,6 +53,7 @@ class ParsedBlock:
     fields: tuple[ArrowField, ...]
     records: pa.StructArray
     asides: list[Aside]
+    respellings: list[Respelled]
 
 
 class BlockReader:
@@ -69,36 +73,55 @@ class BlockReader:
         fields = self._batches.fields(only)
         if not (ends := list(leaves(fields))):
             return None
-        texts, asides = self._set_aside(texts[: self._tuning.chunk_cells // len(ends) + 1], fields)
+        texts = texts[: self._tuning.chunk_cells // len(ends) + 1]
+        texts, respellings = respelled(texts, list(chains_to_watch(fields, self._may_respell)))
+        texts, asides = self._set_aside(texts, fields)
         parsed, records, complaints = self._parser.parse(
             texts, strict_options(pa.schema(each.field for each in fields))
         )
         self._follow_quoting(fields, records, complaints)
         asides = [aside.of_rows(parsed) for aside in asides]
+        respellings = [Respelled(each.values.of_rows(parsed)) for each in respellings]
         needs_exact = _with_rounded_numbers(texts, ends)[parsed]
         for aside in asides:
-            stats = self._collector.unsettled(aside.keys)
-            is_sure = validity(aside.texts) & (stats is None or can_be_counted(aside.texts, stats))
+            is_sure = validity(aside.texts)
+            if counted := self._collector.counted(aside.keys):
+                is_sure = is_sure & can_be_counted(aside.texts, counted[0], is_new=counted[1] is NOTHING_SETTLED)
+            # What is rescued from a lone element has no index in its path.
+            for lone in (each.values for each in respellings if aside.is_rescued and each.values.chain[-1].repeated):
+                is_sure = is_sure & ~(np.isin(aside.rows, lone.rows) & (aside.keys[: len(lone.keys)] == lone.keys))
             needs_exact[aside.rows[~is_sure]] = True
         json_texts = {aside.keys: aside.texts for aside in asides if not aside.is_rescued}
         converter = Converter(json_texts, trust_nan=cache(lambda: not matching(texts, "-NaN").any()))
         columns = self._batches.conform(fields, records, needs_exact, converter)
-        return ParsedBlock(parsed, ~needs_exact, columns, fields, records, asides)
+        return ParsedBlock(parsed, ~needs_exact, columns, fields, records, asides, respellings)
 
     def count(self, rows: ParsedBlock, taken: Flags) -> list[Aside]:
         """Adds the rows that were taken to the statistics, and gives the values that were set aside from them."""
         records, asides = chosen(rows.records, taken), [aside.of_rows(taken) for aside in rows.asides]
         self._batches.count(rows.fields, records)
         for aside in asides:
-            if stats := self._collector.unsettled(aside.keys):
-                count_texts(aside.texts, stats)
+            if counted := self._collector.counted(aside.keys):
+                count_texts(aside.texts, counted[0].values, counted[1].read)
+        for each in rows.respellings:
+            if counted := self._collector.counted(each.values.keys):
+                each.correct(taken, *counted)
         return asides
+
+    def _may_respell(self, field: ArrowField) -> bool:
+        if not ((counted := self._collector.counted(field.keys)) and is_often_converted(field, counted[0])):
+            return False
+        # A rule may tell "12" from 12.
+        enforcer = self._batches.rules.enforcer
+        is_checked = any(one.keys[: len(field.keys)] == field.keys for one in enforcer.checked)
+        return not is_checked and enforcer.redactor.reach(field.keys) is None
 
     def _set_aside(self, texts: pa.Array, fields: tuple[ArrowField, ...]) -> tuple[pa.Array, list[Aside]]:
         if not (chains := list(chains_to_watch(fields, self._batches.may_set_aside))):
             return texts, []
         outline = Outline(texts)
-        if not (asides := [aside for chain in chains if len((aside := find_values(outline, chain)).rows)]):
+        found = (find_values(outline, chain, partial(is_taken_out, chain[-1])) for chain in chains)
+        if not (asides := [aside for aside in found if len(aside.rows)]):
             return texts, []
         return without(outline, asides), [
             replace(each, texts=compact_json(each.texts, self._tuning)) for each in asides

@@ -17,11 +17,9 @@ from etl_loader.reading.arrays import (
     Offsets,
     arrow,
     chosen,
-    in_python,
     joined,
     laid_out,
     matching,
-    numbers,
     of_bytes,
     spread,
     stretches,
@@ -30,25 +28,27 @@ from etl_loader.reading.arrays import (
 )
 from etl_loader.reading.arrow_fields import ArrowField
 from etl_loader.reading.conversions import by_value
+from etl_loader.reading.counting import count_strings, distinct
 from etl_loader.reading.json.outline import Outline, Spans, in_strings
 from etl_loader.reading.json.parser import Parser
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Column
 from etl_loader.schema.paths import Path, spell
-from etl_loader.schema.stats import FieldStats, count_type
+from etl_loader.schema.readings import Read, TypeCounts
+from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.values import json_text, scan
 
-# How the values start that surely do not fit an inferred column. For json, how any value but null does.
+# How the values start that an undeclared column does not hold, unless it converts them. For json, any value but null.
 _TAKEN_OUT = {
     "boolean": r'^["\[{\d-]',
     "integer": r'^(["tf\[{]|-?\d+\.\d*[1-9]$|-?\d{20,}$|-?9[3-9]\d{17}$)',
     "float": r'^["tf\[{]',
-    "string": r"^[tf\[{\d-]",
+    "string": r"^[\[{]",
     "object": r'^["tf\[\d-]',
-    "array": r'^["tf{\d-]',
     "json": r'^["tf\[{\d-]',
 }
-_STAND_INS = of_bytes(b"null", b"true", b"")
+_MAY_CONVERT = r'(?i)^(-?[01]|"([-+\d\s.e]*\d[-+\d\s.e]*|true|false|nan|[+-]?inf(inity)?|.*\\.*)")$'
+_STAND_INS = of_bytes(b"null", b"true")
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,25 @@ def chains_to_watch(
     fields: tuple[ArrowField, ...], wanted: Callable[[ArrowField], bool], above: tuple[ArrowField, ...] = ()
 ) -> Iterator[tuple[ArrowField, ...]]:
     for field in fields:
-        if _kind(field) in _TAKEN_OUT and wanted(field):
+        if field.column and wanted(field):
             yield (*above, field)
         yield from chains_to_watch(field.fields, wanted, (*above, field))
 
 
-def find_values(outline: Outline, chain: tuple[ArrowField, ...]) -> Aside:
+def is_taken_out(field: ArrowField, texts: pa.Array) -> Flags:
+    """Which of the field's values are for a json column, or surely do not fit."""
+    if (kind := _kind(field)) not in _TAKEN_OUT:
+        return np.zeros(len(texts), np.bool_)
+    flags = matching(texts, _TAKEN_OUT[kind])
+    if field.repeated:
+        flags &= _first_codes(texts) != ord("[")
+    if kind in ("boolean", "integer", "float"):
+        flags[flags] = ~matching(chosen(texts, flags), _MAY_CONVERT)
+    return flags
+
+
+def find_values(outline: Outline, chain: tuple[ArrowField, ...], choose: Callable[[pa.Array], Flags]) -> Aside:
+    """Those values of the chain's last field that `choose` flags, given their texts."""
     level, spans, arrays = 1, None, []
     for parent in chain[:-1]:
         spans = outline.opening_with(outline.values(parent.key, level, spans), "[" if parent.repeated else "{")
@@ -107,7 +120,7 @@ def find_values(outline: Outline, chain: tuple[ArrowField, ...]) -> Aside:
         level += 1 + parent.repeated
     spans = outline.values(chain[-1].key, level, spans)
     texts = stretches(outline.codes, *spans)
-    is_taken = matching(texts, _TAKEN_OUT[_kind(chain[-1])])
+    is_taken = choose(texts)
     spans = spans.where(is_taken)
     positions = tuple(
         marks.searchsorted(spans.starts) - marks.searchsorted(array.starts[array.holding(spans.starts)]) - 1
@@ -119,13 +132,19 @@ def find_values(outline: Outline, chain: tuple[ArrowField, ...]) -> Aside:
 
 def without(outline: Outline, asides: list[Aside]) -> pa.Array:
     """The outline's texts, with a stand-in for each of the values."""
-    starts, ends = np.concatenate([aside.spans for aside in asides], axis=1)
     stand_ins = np.concatenate([np.full(len(aside.rows), int(not aside.is_rescued)) for aside in asides])
+    return with_replaced(outline, asides, _STAND_INS.take(arrow(stand_ins)))
+
+
+def with_replaced(outline: Outline, asides: list[Aside], replacements: pa.Array) -> pa.Array:
+    """The outline's texts, with one of the replacements in place of each of the values. None lies inside another."""
+    starts, ends = np.concatenate([aside.spans for aside in asides], axis=1)
     order = np.argsort(starts, kind="stable")
     starts, ends = starts[order], ends[order]
+    replacements = pa.concat_arrays([replacements.take(arrow(order)), of_bytes(b"")])
     between = stretches(outline.codes, np.append(0, ends), np.append(starts, len(outline.codes)))
-    codes, _ = laid_out(joined(between, _STAND_INS.take(arrow(np.append(stand_ins[order], 2)))))
-    growth = np.append(0, np.cumsum(len(b"null") - (ends - starts)))
+    codes, _ = laid_out(joined(between, replacements))
+    growth = np.append(0, np.cumsum(np.diff(laid_out(replacements)[1])[:-1] - (ends - starts)))
     return strings(codes, outline.offsets + growth[starts.searchsorted(outline.offsets)])
 
 
@@ -152,7 +171,7 @@ def _label(aside: Aside) -> Iterator[pa.Array | bytes]:
 
 
 def _kind(field: ArrowField) -> str:
-    return "" if field.column is None else "array" if field.repeated else field.column.type
+    return field.column.type if field.column else ""
 
 
 # What `json_text` writes as it was read: no needless escape, exponent or trailing zero.
@@ -162,7 +181,7 @@ _SCALAR = rf"({_STRING}|{_FRACTION}|0|-?[1-9]\d*|true|false|null)"
 _AS_WRITTEN = rf"^[\[{{]*{_SCALAR}?([\]}}]*[,:][\[{{]*{_SCALAR}?)*[\]}}]*$"
 
 _ONLY_CHECK = pyarrow.json.ParseOptions(pa.schema([("absent", pa.bool_())]), unexpected_field_behavior="ignore")
-_KINDS = {"string": b'"', "object": b"{", "array": b"[", "boolean": b"tf"}
+_KINDS = {"object": b"{", "array": b"[", "boolean": b"tf"}
 _LARGEST_INTEGER = b"%d" % (2**63 - 1)
 
 
@@ -178,30 +197,40 @@ def compact_json(texts: pa.Array, tuning: Tuning) -> pa.Array:
     return spread(texts, is_json)
 
 
-def can_be_counted(texts: pa.Array, stats: FieldStats) -> Flags:
+def can_be_counted(texts: pa.Array, stats: FieldStats, *, is_new: bool) -> Flags:
     """Which values `count_texts` can count: all but objects and arrays whose insides could still decide the column."""
     first = _first_codes(texts)
-    flags: Flags = (first != ord("[")) & ((first != ord("{")) | stats.is_surely_a_map)
+    flags: Flags = (first != ord("[")) & ((first != ord("{")) | stats.is_surely_a_map | (not is_new))
+    flags |= matching(texts, r"^\[\]$") if (first == ord("[")).any() else False
     if "array" in stats.elements.kinds:
         flags |= (first == ord("[")) & ~matching(texts, "{")
     return flags
 
 
-def count_texts(texts: pa.Array, stats: FieldStats) -> None:
-    """Adds the kinds of these values to the statistics, as the exact path would."""
-    first, is_number = _first_codes(texts), np.ones(len(texts), np.bool_)
+def count_texts(texts: pa.Array, counts: TypeCounts, read: Read) -> None:
+    """Counts values that are given as compact JSON, as the exact path would."""
+    first, lengths = _first_codes(texts), np.diff(laid_out(texts)[1])
+    is_left = np.ones(len(texts), np.bool_)
     for kind, codes in _KINDS.items():
         if (flags := np.isin(first, list(codes))).any():
-            stats.values.add(kind, np.count_nonzero(flags))
-            is_number &= ~flags
-    texts = chosen(texts, is_number)
-    if (is_plain := matching(texts, r"^(\d+|-\d{1,18})$")).any():
-        lengths = numbers(pc.binary_length(texts), np.int32)
-        is_greater = true_flags(pc.greater(texts, of_bytes(_LARGEST_INTEGER)[0]))
-        stats.values.add("number", np.count_nonzero(is_plain))
-        stats.values.long_numbers += np.count_nonzero(is_plain & (lengths + is_greater > len(_LARGEST_INTEGER)))
-    for text in in_python(chosen(texts, ~is_plain)):
-        count_type(stats.values, scan(text)[0], 1)
+            counts.add(kind, np.count_nonzero(flags & (lengths > 2)), kind)
+            counts.add(kind, np.count_nonzero(flags & (lengths == 2)), "empty")
+            is_left &= ~flags
+    if (is_plain := first == ord('"')).any():
+        is_plain &= ~true_flags(pc.match_substring(texts, "\\"))
+        count_strings(counts, pc.ascii_trim(chosen(texts, is_plain), '"'), read)
+    if not len(texts := chosen(texts, is_left & ~is_plain)):
+        return
+    lengths = np.diff(laid_out(texts)[1])
+    is_plain = matching(texts, r"^[1-9]\d+$")
+    is_long = is_plain & (
+        lengths + true_flags(pc.greater(texts, of_bytes(_LARGEST_INTEGER)[0])) > len(_LARGEST_INTEGER)
+    )
+    by_reading = {"integer": is_plain & (lengths < 16), "large": is_plain & (lengths > 16) & ~is_long, "long": is_long}
+    for reading, flags in by_reading.items():
+        counts.add("number", np.count_nonzero(flags), reading)
+    for text, count in distinct(chosen(texts, ~is_plain | (lengths == 16))):
+        counts.count(scan(text)[0], count, read)
 
 
 def _first_codes(texts: pa.Array) -> Codes:
