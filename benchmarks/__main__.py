@@ -9,7 +9,7 @@ from functools import partial
 
 import psutil
 
-from benchmarks import console, express, iceberg, ledger, lineage, lineage_pages, loading
+from benchmarks import console, express, iceberg, ledger, lineage, lineage_pages, loading, typed_formats
 from benchmarks.shapes import comparison
 from benchmarks.shapes.files import SHAPES
 
@@ -33,23 +33,29 @@ BENCHMARKS = {
     "lineage": lambda _rounds: lineage.measure(),
     "lineage-pages": lineage_pages.measure,
 }
+# These are given --megabytes too.
+SIZED = {
+    "typed-speed": typed_formats.speed,
+    "typed-memory": typed_formats.memory,
+    **{f"shapes-{name}": partial(comparison.measure, name) for name in SHAPES},
+}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."')
-    names = [*BENCHMARKS, *(f"shapes-{name}" for name in SHAPES)]
-    parser.add_argument("--only", nargs="+", choices=[*names, "express", "iceberg", "shapes"], default=names)
+    names = [*BENCHMARKS, *SIZED]
+    parser.add_argument("--only", nargs="+", choices=[*names, "express", "iceberg", "typed", "shapes"], default=names)
     parser.add_argument("--megabytes", type=float, default=100, help="of the largest shapes; the others keep in step")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     logging.disable()
 
     rows = []
-    shapes = {f"shapes-{name}": partial(comparison.measure, name, options.megabytes) for name in SHAPES}
-    # "express", "iceberg" or "shapes" stands for all whose names start so.
+    sized = {name: partial(measure, options.megabytes) for name, measure in SIZED.items()}
+    # "express", "iceberg", "typed" or "shapes" stands for all whose names start so.
     for name in (name for chosen in options.only for name in names if chosen in (name, name.partition("-")[0])):
         print(f"Measuring: {name}", file=sys.stderr)
-        rows += (BENCHMARKS | shapes)[name](options.rounds)
+        rows += (BENCHMARKS | sized)[name](options.rounds)
     memory = psutil.virtual_memory().total / 2**30
     print(f"\n{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, {options.rounds} rounds\n")
     print("| Work | Compared with | Measured |\n|---|---|---|")

@@ -15,6 +15,7 @@ from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.protocol import Findings, Place, Position
 from tests.loader import generated
 from tests.loader.table import EXACT, TINY, Table, Tuning, lines
+from tests.loader.typed_files import avro, parquet, record
 
 MAGIC = b"BLOCKS"
 # The first block alone is the sample.
@@ -154,10 +155,39 @@ def test_batches_give_what_their_records_give_one_by_one(seed):
     random = Random(seed)
     templates = [generated.shape(random) for _ in range(2)]
     values = [generated.value(random, templates[n // 20 == 3], 0) for n in range(120)]
-    records = [record | {"n": 1} for record in json.loads(json.dumps(values, default=float))]
+    records = [each | {"n": 1} for each in json.loads(json.dumps(values, default=float))]
     fast, exact = Table(EAGER), Table(EXACT)
 
     for _ in range(2):
         one, other = fast.load(blocks(records)), exact.load(blocks(records))
         assert (one.rows, one.rescued, one.counts) == (other.rows, other.rescued, other.counts)
     assert fast.latest() == exact.latest()
+
+
+PARQUET, AVRO = parquet({"n": [1]}), avro(record(n="int"), [{"n": 1}])
+
+
+@pytest.mark.parametrize(("format", "content"), [("parquet", PARQUET), ("avro", AVRO), ("json", b'{"n": 1}')])
+def test_a_format_is_known_by_its_bytes_or_named_by_the_feed(format, content):
+    assert Table().load(content, name="input/a.txt").rows == Table().load(content, format=format).rows == [{"n": 1}]
+
+
+@pytest.mark.parametrize(
+    ("format", "content", "words"),
+    [
+        ("json", PARQUET, 'This is Parquet, but its feed has format = "json"'),
+        ("parquet", AVRO, 'but its feed has format = "parquet"'),
+        ("avro", b'{"n": 1}', "This is not Avro"),
+        ("auto", b'"id"\t"name"\n"1"\t"Ada"\n', 'format = "csv"'),
+        ("auto", '"id"\t"name"\r\n"1"\t"Ada"\r\n'.encode("utf-16"), 'format = "csv"'),
+        ("auto", b"1\t2.5\n3\t4\n", 'format = "csv"'),
+        ("auto", b'"id","name"\n"1","Ada"\n', 'format = "csv"'),
+        ("auto", b"PAR1,PAR2\n1,2\n", 'format = "csv"'),
+        ("auto", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Excel workbook (.xls)"),
+        ("auto", b"ARROW1\0\0", "Arrow (Feather)"),
+        ("auto", b"SQLite format 3\0", "SQLite"),
+    ],
+    ids=lambda given: given if isinstance(given, str) else "",
+)
+def test_a_file_of_another_format_is_named_for_what_it_is(format, content, words):
+    assert words in Table().refusal(content, format=format)

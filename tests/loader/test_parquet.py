@@ -13,10 +13,13 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from etl_core.config.feed import Feed
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import Failed
+from etl_loader.advice.suggested_feed import suggest_rules
 from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.parquet import format as parquet_format
+from etl_loader.reading.source import Source
 from tests.loader.table import EXACT, TINY, Table, Tuning, lines
 from tests.loader.typed_files import parquet
 
@@ -307,3 +310,10 @@ def test_random_tables_come_back(seed):
             loaded = table.load(content)
             assert (loaded.rows, loaded.counts.rescued) == (records, 0)
         assert loaded.arrow.schema.types[: len(kind)] == [member.type for member in kind]
+
+
+def test_no_declaration_is_suggested_for_a_type_that_the_file_states(tmp_path):
+    columns = {name: pa.array([KEPT[name][1]], KEPT[name][0]) for name in ("price", "on", "zoned", "map", "binary")}
+    (path := tmp_path / "a.parquet").write_bytes(parquet(columns | {"sent": ["2026-01-02"]}))
+
+    assert list(suggest_rules(Feed(), {"a.parquet": Source.of_file(path)}).feed.columns) == ["sent"]

@@ -8,12 +8,15 @@ from decimal import Decimal
 from pathlib import Path
 
 import duckdb
+import pyarrow as pa
 import pytest
 
 from etl_core.model.loads import Counts
 from etl_loader.reading.tuning import Tuning
 from tests.loader.buckets import Pipeline
 from tests.loader.table import lines
+from tests.loader.typed_files import avro, parquet
+from tests.pipeline.test_typed_formats import ARROW, AVRO, ROW
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 RECIPE_PAGE = EXAMPLES.parent / "docs/loading/destinations.md"
@@ -167,3 +170,11 @@ def test_files_read_together_after_a_transform_comes_and_goes_and_a_struct_grows
     assert in_duckdb.order("day").select(", ".join(f'"{name}"' for name in names)).fetchall() == expected
     assert [tuple(row.asDict(recursive=True).values()) for row in in_spark.collect()] == expected
     assert [tuple(row.values()) for row in in_arrow.select(names).to_pylist()] == expected
+
+
+def test_the_types_of_parquet_and_avro_pass_through_a_transform(pipeline):
+    files = parquet(pa.Table.from_pylist([ROW], ARROW)), avro(AVRO, [ROW], "zstandard")
+
+    results = pipeline.run(*map(pipeline.land, files), transform="unchanged")
+
+    assert [loaded.rows for loaded in results] == [[ROW | {"tags": '{"a":1}'}]] * 2

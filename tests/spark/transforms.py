@@ -75,3 +75,7 @@ def lose_the_network(rows):
         raise UnavailableError("Reading the rates failed")
 
     return rows.withColumn("rate", F.udf(look_up)("id"))
+
+
+def unchanged(rows):
+    return rows

@@ -9,6 +9,7 @@ from etl_loader.schema.columns import MAX_DEPTH, Column, Columns
 from etl_loader.schema.paths import Key, Path, spell
 from etl_loader.schema.stats import is_map, looks_like_id, map_entries
 from etl_loader.schema.types import LEADING_ZERO, Cut, as_number, conversion_for
+from etl_loader.schema.values import Fixed, Map, Typed
 
 # A declaration's options, as a feed's `columns` holds them.
 Options = dict[str, Any]
@@ -113,6 +114,9 @@ def _of_key(key: str, found: list[Any], path: Path) -> Iterator[tuple[Path, Opti
     values = [item for value in found for item in (value if isinstance(value, list) else [value]) if item is not None]
     elements = (*path, 0) if any(isinstance(value, list) for value in found) else path
     objects = [value for value in values if isinstance(value, dict)]
+    if values and all(isinstance(value, Fixed | Typed | Map) for value in values):
+        # The file states the type.
+        return
     if any(isinstance(value, list) for value in values) or 0 < len(objects) < len(values):
         yield path, {"type": "json"}
     elif objects:
