@@ -50,9 +50,11 @@ STAGED = Kind("staging/{file}/{load}/{part}", "rows or rejects", "job", "Deleted
 MANIFEST = Kind(
     "manifests/{load}.json", "Manifest", "job, trigger", "Deleted once its load has ended and has been announced"
 )
+COMMIT = Kind("commits/{commit}.json", "Commit", "job, trigger", "Stays: a stalled run cannot write it again")
 PARTITIONS = Kind("partitions/{load}.json", "Partitions", "sweep", "Stays: replay and unload find the rows by it")
 GROUP = Kind("groups/{run}.json", "Group", "job", "Deleted once all that was queued before it has ended")
 LINEAGE = Kind("outbox/{receiver}/{load}.json", "Announcement", "job, trigger", "Deleted once delivered")
+LINEAGE_PAGE = Kind("outbox/{receiver}/{loads}.page", "Announcements", "job", "Deleted once delivered")
 MESSAGES = Kind("outbox/pubsub/{time}-{loads}.json", "Endings", "trigger", "Deleted once Pub/Sub has taken it")
 
 # Schemas.

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 from etl_core.config.feed import Feed
 from etl_core.errors import FormatError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Cause, Entry
-from etl_core.model.loads import Failed, Load, Manifest, Staged, rebuild_folder
+from etl_core.model.loads import Failed, HeldRows, Load, Manifest, Staged, rebuild_folder
 from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
@@ -19,6 +20,9 @@ from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError,
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
 from etl_loader.staging.tasks import ReadOptions
+
+# Files of up to this size share their Parquet parts, until they add up to the next. Their rows may take twice that.
+_SMALL_FILE_BYTES, _SHARED_BYTES = 8 * 2**20, 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Unread:
     # Above 0 for a generation that waits, not yet claimed, behind that many others of its name in the plan.
     turn: int = 0
     table_version: str = ""
+    # Whether it is to be in the commit that the plan's files share.
+    shares: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,11 @@ class JobRun:
             load = claim.ticket.load
             planned.append(Unread(load, turn=seen[load.file.name]))
             seen[load.file.name] += 1
-        found = self.ledger.state.each(self._look_up, planned)
+            if claim.made_at and not claim.position:
+                # The claim is all that the journal held. Whatever has been added since is found by a later write.
+                entries = [self.plan.running_entry(claim, claim.made_at)]
+                self._journals[load.id] = Journal(self.ledger.state, load.file.name, self.ledger.root, known=entries)
+        found = self.ledger.state.each(lambda item: self._look_up(item, self._journals.get(item.load.id)), planned)
         return [f for f in found if isinstance(f, Manifest)], self._admitted(
             [f for f in found if isinstance(f, Unread)]
         )
@@ -75,6 +85,8 @@ class JobRun:
         stage, loads = self.plan.stage, [item.load for item in unread]
         feed = replace(self.plan.feed, table_version=unread[0].table_version)
         options = ReadOptions(feed, run_id=self.run_id, part_format=self.destination.part_format())
+        if options.part_format.shares_parts:
+            options = replace(options, held_bytes=_shares_of_memory([item.load for item in unread if item.shares]))
         return prepare_reading(loads, options, stage, self.ledger.state, self.processed, self.engine, self.hash_key)
 
     def turns(self, unread: Sequence[Unread]) -> Iterator[list[Unread]]:
@@ -98,25 +110,37 @@ class JobRun:
     def commit(self, unread: Sequence[Unread], results: Mapping[str, Staged | Failed]) -> list[Manifest]:
         """Returns the winning manifests of the loads that have not ended. This run publishes a rival's too."""
 
-        def commit_one(item: Unread) -> Manifest | None:
+        def manifest_of(item: Unread) -> Manifest:
             result, now = results[item.load.id], self.ledger.clock.now()
             # Manifests with one run id are published together.
             run_id = f"{self.run_id}-{item.turn}" if item.turn else self.run_id
-            known = self._journals.get(item.load.id)
             if isinstance(result, Failed):
-                return self.ledger.commit(Manifest(item.load, run_id, now, failed=result), known)
-            manifest = Manifest(item.load, run_id, now, result, supersedes=item.supersedes)
-            return self.ledger.commit(replace(manifest, table_version=item.table_version), known)
+                return Manifest(item.load, run_id, now, failed=result)
+            return Manifest(item.load, run_id, now, result, None, item.supersedes, item.table_version)
 
-        return list(filter(None, self.ledger.state.each(commit_one, unread)))
+        def commit_alone(item: Unread) -> Manifest | None:
+            (manifest,) = self._with_stored_parts([manifest_of(item)])
+            return self.ledger.commit(manifest, self._journals.get(item.load.id))
+
+        together, commit_id = None, self.plan.commit_id
+        if sharing := [manifest_of(item) for item in unread if item.shares]:
+            together = self.ledger.commit_together(commit_id, self._with_stored_parts(sharing, commit_id))
+        alone = [item for item in unread if together is None or not item.shares]
+        return [*(together or ()), *filter(None, self.ledger.state.each(commit_alone, alone))]
 
     def publish(self, manifests: Sequence[Manifest]) -> None:
         """Makes the rows and the rejects visible, and ends the loads."""
-        each = self.ledger.state.each
-        each(self._finish, [manifest for manifest in manifests if manifest.failed])
+        state = self.ledger.state
+        self._finish([manifest for manifest in manifests if manifest.failed])
         staged = [manifest for manifest in manifests if manifest.staged]
         not_added = self.destination.add(staged)
-        each(lambda manifest: self._conclude(manifest, not_added.get(manifest.load.id)), staged)
+        outcomes = state.each(lambda manifest: self._conclude(manifest, not_added.get(manifest.load.id)), staged)
+        self._finish(list(filter(None, outcomes)))
+        for load in (manifest.load for manifest, outcome in zip(staged, outcomes, strict=True) if not outcome):
+            # If the load has ended, this run is late: the rows were published, and have since been replaced.
+            if not ((progress := self.ledger.progress(load)) and progress.ended):
+                folder = f"gs://{state.name}/{load.staging}"
+                raise UnavailableError(f"Staged files of {load.file.uri} are missing from {folder}")
 
     @contextmanager
     def reporting_errors(self) -> Iterator[None]:
@@ -145,10 +169,10 @@ class JobRun:
         self.ledger.state.each(lambda item: self.ledger.interrupt(item.load, self.plan.id, None, reason), unread)
         return []
 
-    def _look_up(self, item: Unread) -> Manifest | Unread | None:
+    def _look_up(self, item: Unread, known: Journal | None = None) -> Manifest | Unread | None:
         """The load's manifest if it is committed, else the load to read. None if it is no longer this plan's."""
         load = item.load
-        journal = self._journals[load.id] = self.ledger.journal(load.file.name)
+        journal = self._journals[load.id] = known or self.ledger.journal(load.file.name)
         history = journal.history_for(load, replacing=False)
         progress = history.loads.get(load.id)
         if progress is None:
@@ -158,38 +182,57 @@ class JobRun:
         supersedes = tuple(entry.load for entry in map(history.holder_of, progress.last.supersedes) if entry)
         # At a first attempt on the express lane, only a repeat of the call can have committed. `commit` finds that out.
         is_new = progress.last.runner == "express" and len(progress.entries) == 1
-        return (None if is_new else self.ledger.committed(load)) or Unread(load, supersedes)
+        committed = None if is_new else self.ledger.committed(load, progress)
+        return committed or Unread(load, supersedes, shares=progress.commit == self.plan.commit_id)
 
-    def _conclude(self, manifest: Manifest, not_added: Refused | NotStaged | None) -> None:
+    def _with_stored_parts(self, manifests: list[Manifest], commit_id: str = "") -> list[Manifest]:
+        if not any(isinstance(part, HeldRows) for one in manifests if one.staged for part in one.staged.parts):
+            return manifests
+        # Here, so that Spark's driver imports Arrow only for a batch of small files.
+        from etl_loader.staging.shared_parts import with_stored_parts
+
+        return with_stored_parts(manifests, self.ledger.state, commit_id)
+
+    def _conclude(self, manifest: Manifest, not_added: Refused | NotStaged | None) -> Manifest | None:
+        """Publishes the load's rejects, and returns the manifest to end it with. None if its staged files are gone."""
         assert manifest.staged
         load, state, rejects = manifest.load, self.ledger.state, manifest.staged.rejects
         # A rebuild's rejects wait for the swap, as its rows do.
         target, root = (state, rebuild_folder(load.rebuild)) if load.rebuild else (self.processed, "")
         if isinstance(not_added, Refused):
-            self._finish(manifest.refused(_refusal(load, not_added.reason)))
-        elif not_added is None and copy_numbered(rejects, state, target, root + load.rejects_prefix, "jsonl"):
-            for old in manifest.supersedes:
-                delete_prefix(self.processed, old.rejects_prefix)
-            self._finish(manifest)
-        # If the load has ended, this run is late: the rows were published, and have since been replaced.
-        elif not ((progress := self.ledger.progress(load)) and progress.ended):
-            raise UnavailableError(f"Staged files of {load.file.uri} are missing from gs://{state.name}/{load.staging}")
+            return manifest.refused(_refusal(load, not_added.reason))
+        if not_added or not copy_numbered(rejects, state, target, root + load.rejects_prefix, "jsonl"):
+            return None
+        for old in manifest.supersedes:
+            delete_prefix(self.processed, old.rejects_prefix)
+        return manifest
 
-    def _finish(self, manifest: Manifest) -> None:
+    def _finish(self, manifests: Sequence[Manifest]) -> None:
         # Staging goes first, so that once a load has ended no late run can publish it again.
-        state = self.ledger.state
-        if staged := manifest.staged:
-            # By name, which saves a listing. The sweep removes what other attempts have left.
-            state.each(state.delete, [item.name for item in (*staged.parts, *staged.rejects)])
-        else:
-            delete_prefix(state, manifest.load.staging)
-        known = self._journals.get(manifest.load.id)
-        self.ended.append(self.ledger.finish(manifest, self.plan.stage.settings.lineage, known))
-        name, batch_id = manifest.load.file.name, self.plan.batch_id
-        if manifest.staged:
-            log("published", f"{name} is published", file=name, batch=batch_id, counts=asdict(manifest.staged.counts))
-        elif manifest.failed:
-            log("refused", manifest.failed.error, file=name, batch=batch_id)
+        state, batch_id = self.ledger.state, self.plan.batch_id
+        # By name, which saves a listing. The sweep removes what other attempts have left.
+        staged = (item for one in manifests if one.staged for item in (*one.staged.parts, *one.staged.rejects))
+        state.each(state.delete, dict.fromkeys(item.name for item in staged))
+        state.each(lambda one: delete_prefix(state, one.load.staging), [one for one in manifests if one.failed])
+        self.ended.extend(self.ledger.finish_all(manifests, self.plan.stage.settings.lineage, self._journals))
+        for manifest in manifests:
+            name = manifest.load.file.name
+            if manifest.staged:
+                counts = asdict(manifest.staged.counts)
+                log("published", f"{name} is published", file=name, batch=batch_id, counts=counts)
+            elif manifest.failed:
+                log("refused", manifest.failed.error, file=name, batch=batch_id)
+
+
+def _shares_of_memory(loads: Sequence[Load]) -> dict[str, int]:
+    """By load id, how many bytes of a small file's rows may be held in memory for a shared part."""
+    small = [load for load in loads if 0 < load.file.size <= _SMALL_FILE_BYTES]
+    totals = [total for total in accumulate(load.file.size for load in small) if total <= _SHARED_BYTES]
+    # Half goes by size, and half equally, since each part has a fixed cost for its columns.
+    return {
+        load.id: _SHARED_BYTES * load.file.size // totals[-1] + _SHARED_BYTES // len(totals)
+        for load in small[: len(totals)]
+    }
 
 
 def _refusal(load: Load, reason: str) -> str:

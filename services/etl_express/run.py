@@ -10,7 +10,7 @@ from etl_core.gcp.clients import Google
 from etl_core.gcp.storage import GcsBucket
 from etl_core.model.history import Entry
 from etl_core.model.loads import SourceFile, StagedObject
-from etl_core.state.plans import Plan, RunStep
+from etl_core.state.plans import Plan
 from etl_loader.bootstrap import connect
 from etl_loader.errors import BadFileError
 from etl_loader.reading.compression import open_unpacked
@@ -103,12 +103,7 @@ def _within_limit(job: JobRun, files: HeldFiles) -> JobRun:
             room -= size
             continue
         closed_names.add(load.file.name)
-    work = job.plan.work
-    return (
-        job
-        if isinstance(work, RunStep)
-        else replace(job, plan=replace(job.plan, work=replace(work, claims=tuple(kept))))
-    )
+    return replace(job, plan=job.plan.with_claims(kept))
 
 
 @cache

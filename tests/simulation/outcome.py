@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise, product
 
 from etl_core.config.feed import table_id
+from etl_core.state.outbox import announcements_in
 from tests.simulation.feeds import FEEDS
 from tests.simulation.services import BAD, POISON, ROWS, UNLOADABLE
 from tests.simulation.topic import check_messages
@@ -65,8 +66,8 @@ def _check_load(scenario, progress):
     assert content == UNLOADABLE or UNLOADABLE not in (last.reason or ""), "it failed for a neighbour's fault"
     assert [entry for entry in progress.entries if entry.state in ("loaded", "failed")] == [last]
     if progress.attempts:
-        waits = f"outbox/google/{progress.load.id}.json" in scenario.state.objects
-        assert waits or progress.load.id in scenario.announced, "lineage was lost"
+        waiting = (one.load for stored in scenario.state.under("outbox/google/") for one in announcements_in(stored))
+        assert progress.load.id in scenario.announced or progress.load in waiting, "lineage was lost"
     assert all("ValueError" not in entry.reason for entry in progress.entries if entry.cause in ("quota", "refused"))
     if last.state == "loaded":
         assert content not in (BAD, POISON) or last.superseded_by

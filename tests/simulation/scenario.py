@@ -1,6 +1,5 @@
 """The real trigger, ledger and commit code over the in-memory services. Only the reading of JSON is left out."""
 
-import json
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +16,7 @@ from etl_core.model.requeue import backfill_loads, replay_loads
 from etl_core.model.routing import route
 from etl_core.state.documents import decode
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import MESSAGES, Announcement
+from etl_core.state.outbox import MESSAGES, announcements_in
 from etl_core.state.plans import Plan
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.registry import Clients, open_table
@@ -40,6 +39,7 @@ from tests.simulation.services import (
     MemoryBucket,
     MemoryDataset,
     MemoryEngine,
+    rows_in,
 )
 from tests.simulation.topic import MemoryTopic
 from tests.simulation.world import World
@@ -124,6 +124,8 @@ class Scenario:
             assert world.run(self._is_quiet, 6 * 3600), "the queue never drained"
             # Whatever the last job to stop left behind is the next sweep's.
             world.run(lambda: False, 130)
+            # Once no feed has BigQuery, its groups wait for the next scan of the raw bucket.
+            world.run(lambda: not (self.delivers_lineage and self.state.under("groups/")), 400)
             self.check()
         finally:
             world.close()
@@ -147,7 +149,7 @@ class Scenario:
         if destination == "iceberg":
             return self.iceberg[feed].rows()
         folder = table_location(self.stage, destination, feed).folder
-        return [row for stored in self.processed.under(f"{folder}/") for row in json.loads(stored.text)]
+        return [row for stored in self.processed.under(f"{folder}/") for row in rows_in(stored.text)]
 
     def _add_feeds(self):
         world, pick = self.world, self.world.random.choice
@@ -177,9 +179,7 @@ class Scenario:
         return scheduler, Sweep(self.stage, self.ledger, scheduler, self.raw, deliver)
 
     def _receive_lineage(self, stored):
-        load = decode(Announcement, stored.text, stored.name).load
-        if self.ledger.manifest(load):
-            self.announced.add(load.id)
+        self.announced.update(one.load.id for one in announcements_in(stored) if self.ledger.manifest(one.load))
 
     def _deploy(self, feed_file=None, **changes):
         """For a while, instances with the old and the new settings serve side by side."""

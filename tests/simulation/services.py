@@ -1,11 +1,17 @@
 """Cloud Storage, BigQuery and the engine in memory, behind the product's own protocols."""
 
+import io
 import json
 from collections import Counter
+from functools import lru_cache
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.errors import UnavailableError
-from etl_core.model.loads import Counts, SourceFile, StagedObject
+from etl_core.gcp.storage import MissingFileError
+from etl_core.model.loads import Counts, HeldRows, SourceFile, StagedObject
 from etl_core.state.bucket import ABSENT, Page, Stored
 from etl_loader.destinations.bigquery.table import JobFailure, JobResult, Layout, Protections
 from etl_loader.staging.tasks import Outcome
@@ -15,6 +21,14 @@ from tests.simulation.world import EPOCH
 BAD, POISON, UNLOADABLE = "not JSON", "kills its batch", "too big for BigQuery"
 OUTDATED = "fails in a rebuild"
 ROWS = 2
+
+
+@lru_cache(1000)
+def rows_in(text):
+    """The rows of a part: JSON as the engine here writes it, or Parquet as the product does for a shared one."""
+    if not text.startswith("PAR1"):
+        return json.loads(text)
+    return pq.ParquetFile(pa.BufferReader(text.encode("latin-1"))).read(use_threads=False).to_pylist()
 
 
 class MemoryBucket:
@@ -41,6 +55,24 @@ class MemoryBucket:
             self.put(name, text)
             # The client retried after a lost answer, and met its own write.
             return not self.world.chance(self.world.error_rate)
+
+        return self.world.call(effect)
+
+    def open_version(self, file):
+        stored = self.read(file.name)
+        if not stored or stored.generation != file.generation:
+            raise MissingFileError(f"That generation of {file.name} is gone")
+        return io.BytesIO(stored.text.encode("latin-1"))
+
+    def replace(self, file, content, label=""):
+        if content is not None:
+            content.seek(0)
+            return self.write(file.name, content.read().decode("latin-1"), replacing=file.generation)
+
+        def effect():
+            if is_live := file.name in self.objects and self.objects[file.name].generation == file.generation:
+                del self.objects[file.name]
+            return is_live
 
         return self.world.call(effect)
 
@@ -217,7 +249,7 @@ class MemoryEngine:
         self.world.sleep(self.world.random.uniform(1, 90 if self.world.faulty else 5))
         if any(task.load.file.md5 == POISON for task in tasks):
             raise MemoryError("An executor ran out of memory")
-        return [self._read(task.load, task.options.run_id, task.options.feed) for task in tasks]
+        return [self._read(task.load, task.options) for task in tasks]
 
     def load_transform(self, name, options):
         raise UnavailableError(f"The transform {name} needs Spark.")
@@ -225,7 +257,8 @@ class MemoryEngine:
     def close(self):
         pass
 
-    def _read(self, load, run_id, feed):
+    def _read(self, load, options):
+        run_id, feed = options.run_id, options.feed
         if load.file.md5 == BAD or (load.file.md5 == OUTDATED and load.rebuild):
             return Outcome(error=load.file.md5)
         parts = []
@@ -240,5 +273,16 @@ class MemoryEngine:
                 "version": feed.table_version,
                 "is_strict": not feed.max_rejected_fraction,
             }
+            # Now and then a part is too large to be shared.
+            if load.id in options.held_bytes and not self.world.chance(0.1):
+                parts.append(_held(row | {"_load_id": load.id}))
+                continue
             parts.append(StagedObject(name, self.world.call(lambda n=name, r=row: self._state.put(n, json.dumps([r])))))
         return Outcome(columns=(), counts=Counts(ROWS, ROWS), parts=tuple(parts))
+
+
+def _held(row):
+    stream, table = pa.BufferOutputStream(), pa.Table.from_pylist([row])
+    with pa.ipc.new_stream(stream, table.schema) as writer:
+        writer.write_table(table)
+    return HeldRows("", 0, content=stream.getvalue().to_pybytes())

@@ -61,6 +61,8 @@ class Entry:
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+    # Of a first claim in a plan of several files: the commit that they are to share.
+    commit: str = ""
 
     @property
     def runner(self) -> RunnerName:
@@ -96,6 +98,11 @@ class Progress:
     @property
     def attempts(self) -> list[Entry]:
         return [entry for entry in self.entries if entry.state == "running"]
+
+    @property
+    def commit(self) -> str:
+        """The only shared commit that the load can be in. Empty if there is none."""
+        return self.entries[0].commit or (self.load.commit if self.ended else "")
 
     def setbacks(self, cause: Cause) -> int:
         return sum(entry.cause == cause for entry in self.entries)

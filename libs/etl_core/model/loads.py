@@ -86,6 +86,8 @@ class Load:
     survey: bool = False
     # Whether it may bring back a generation that was unloaded.
     restores: bool = False
+    # Once it is committed together with other loads: that commit's id, which also names the files that they share.
+    commit: str = field(default="", compare=False, kw_only=True)
 
     @classmethod
     def into(cls, feed: Feed, file: SourceFile, epoch: int = 0) -> "Load":
@@ -131,6 +133,15 @@ class StagedObject:
     generation: int
     # With partition_by: the UTC days of a part's rows, as 2026-03-04, and None for rows without a value.
     days: tuple[str | None, ...] = ()
+    # For a part that several loads share: the name that it gets in the table, without folder and extension.
+    shared_as: str = ""
+
+
+@dataclass(frozen=True)
+class HeldRows(StagedObject):
+    """A small part that is still in memory, as an Arrow stream, so that it can join other loads' rows. Never stored."""
+
+    content: bytes = field(default=b"", repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,10 @@
 """Deletes the manifests and BigQuery groups that nothing needs any more. The sweep calls it."""
 
-from datetime import datetime
 from itertools import islice
 
 from etl_core import objects
 from etl_core.clock import WRITE_INTERVAL
-from etl_core.model.loads import Manifest
-from etl_core.state.bucket import Bucket
+from etl_core.model.loads import Manifest, digest
 from etl_core.state.documents import decode, skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.partitions import keep_partitions
@@ -14,40 +12,47 @@ from etl_core.state.partitions import keep_partitions
 _MOST_AT_ONCE = 2000
 
 
-def delete_spent_objects(ledger: Ledger) -> None:
-    """Takes only objects that are older than everything in the queue.
-
-    A load's ticket, or its rebuild's request, is written before its manifest and its group, and is removed last. So
-    such a manifest's load is over, and so is every load that could still have joined such a group.
-    """
-    state = ledger.state
+def delete_spent_manifests(ledger: Ledger) -> None:
+    """Takes those whose load has ended, has left the queue and has had its lineage delivered."""
+    state, before = ledger.state, ledger.clock.now() - WRITE_INTERVAL
     # The order of these three listings matters: work moves from the queue to the outbox.
-    found = [list(islice(state.files(kind.prefix()), _MOST_AT_ONCE)) for kind in (objects.MANIFEST, objects.GROUP)]
-    if not any(found):
+    files = islice(state.files(objects.MANIFEST.prefix()), _MOST_AT_ONCE)
+    if not (names := [file.name for file in files if file.landed_at < before and file.name.endswith(".json")]):
         return
-    before = _oldest_request(state, ledger.clock.now()) - WRITE_INTERVAL
-    manifests, groups = ([file.name for file in files if file.landed_at < before] for files in found)
-    unsent = list(state.names(objects.LINEAGE.prefix())) if manifests else []
+    queued = [name.removesuffix(".json") for name in state.names(objects.TICKET.prefix())]
+    unsent = list(state.names(objects.LINEAGE.prefix()))
+    tickets = {name[-32:] for name in queued}
+    tasks = tuple(name.rpartition("/")[2] for name in queued if name.startswith(objects.TASK_REQUEST.prefix()))
     # A postponed announcement has a longer name, which still ends with the load's id.
     announced = {objects.MANIFEST.name(name.removesuffix(".json")[-32:]) for name in unsent}
     messages_wait = any(name.startswith(objects.MESSAGES.prefix()) for name in unsent)
 
-    def delete_manifest(name: str) -> None:
+    def is_needed(manifest: Manifest) -> bool:
+        load = manifest.load
+        # A message lists the partitions of the loads that its own has replaced.
+        if messages_wait and manifest.supersedes:
+            return True
+        # A rebuild's version starts with its task's id, and its loads are announced at its swap.
+        if load.rebuild:
+            return load.rebuild.startswith(tasks)
+        return digest(load.file.name, load.file.generation, load.epoch) in tickets
+
+    def delete(name: str) -> None:
         with skipping_unreadable():
-            if stored := state.read(name):
-                manifest = decode(Manifest, stored.text, name)
-                # A message lists the partitions of the loads that its own has replaced.
-                if not (messages_wait and manifest.supersedes):
-                    _delete_if_ended(ledger, manifest)
+            if (stored := state.read(name)) and not is_needed(manifest := decode(Manifest, stored.text, name)):
+                _delete_if_ended(ledger, manifest)
 
-    state.each(state.delete, groups)
-    state.each(delete_manifest, [name for name in manifests if name not in announced and name.endswith(".json")])
+    state.each(delete, [name for name in names if name not in announced])
 
 
-def _oldest_request(state: Bucket, now: datetime) -> datetime:
-    """When the oldest ticket or task request was written, by the bucket's own clock; `now` if there is none."""
-    queue = state.files(objects.TICKET.prefix())
-    return min([now, *(file.landed_at for file in queue if file.name.endswith(".json"))])
+def delete_spent_groups(ledger: Ledger) -> None:
+    """Takes those that are older than everything in the queue, so that no load can still join them."""
+    state = ledger.state
+    if groups := list(islice(state.files(objects.GROUP.prefix()), _MOST_AT_ONCE)):
+        # By the bucket's own clock.
+        queued = (file.landed_at for file in state.files(objects.TICKET.prefix()) if file.name.endswith(".json"))
+        before = min([ledger.clock.now(), *queued]) - WRITE_INTERVAL
+        state.each(state.delete, [file.name for file in groups if file.landed_at < before])
 
 
 def _delete_if_ended(ledger: Ledger, manifest: Manifest) -> None:

@@ -62,17 +62,18 @@ def decode_entries(documents: Iterable[Stored]) -> tuple[Entry, ...]:
 class Journal:
     """A snapshot of one name's journal, read when the object is made."""
 
-    def __init__(self, state: Bucket, name: str, root: str = "") -> None:
+    def __init__(self, state: Bucket, name: str, root: str = "", *, known: Sequence[Entry] | None = None) -> None:
+        """`known` is all its entries, from a caller that need not read them."""
         self._state = state
         self._folder = journal_folder(name, root)
         self._root, self._file = root, digest(name)
         self._checkpoint = Checkpoint()
-        documents = list(state.documents(self._folder, limit=_CHECKPOINT_EVERY))
+        documents = list(state.documents(self._folder, limit=_CHECKPOINT_EVERY)) if known is None else []
         if len(documents) == _CHECKPOINT_EVERY:
             for newest in state.documents(root + objects.CHECKPOINT.prefix(self._file), limit=1):
                 self._checkpoint = decode(Checkpoint, newest.text, newest.name)
             documents = list(state.documents(self._folder, start=entry_name(name, self._checkpoint.position, root)))
-        self._tail = decode_entries(documents)
+        self._tail = tuple(known or decode_entries(documents))
         # Also the position of the next entry.
         self.length = self._checkpoint.position + len(self._tail)
         # Enough to tell which load is unfinished, and which loaded generation is the newest.

@@ -4,7 +4,7 @@ Each object name has a journal of numbered, create-only entries. Creating entry 
 seen the n before it, so the journal is a compare-and-swap register in which no object is ever written twice.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -19,14 +19,17 @@ from etl_core.model.history import Cause, Entry, History, Progress, next_step, r
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import Bucket
+from etl_core.state.commits import create_commit, seal_commit, shared_manifest
 from etl_core.state.documents import decode, encode, skipping_unreadable
 from etl_core.state.journal import JOURNALS, Journal, decode_entries, entry_name, journal_folder
-from etl_core.state.outbox import Announcement
+from etl_core.state.outbox import Announcement, Announcements
 from etl_core.state.plans import Plan
 from etl_core.state.queue import Queue, Ticket
 from etl_core.state.tasks import Tasks
 
 _LONGEST_REASON = 2000
+# Few enough for one sweep to send one by one.
+_ANNOUNCED_TOGETHER = 100
 
 
 class Ledger:
@@ -67,7 +70,7 @@ class Ledger:
     def enqueue(self, generations: Sequence[SourceFile], feed: Feed) -> tuple[list[Ticket], Journal | None]:
         """Like `record`, but returns the new tickets, and the journal so that a claim need not read it again."""
         try:
-            journal = self.journal(generations[0].name)
+            journal = self.journal_of_new(generations[0].name)
             unknown = [file for file in generations if not journal.knows(file)]
         except FormatError:
             # The tickets wait until the journal is restored. It then tells which of them are repeats.
@@ -77,6 +80,11 @@ class Ledger:
 
     def journal(self, name: str) -> Journal:
         return Journal(self.state, name, self.root)
+
+    def journal_of_new(self, name: str) -> Journal:
+        """The journal of a name that is likely to have none. A read tells that for far less than a listing."""
+        is_new = self.state.read(entry_name(name, 0, self.root)) is None
+        return Journal(self.state, name, self.root, known=() if is_new else None)
 
     def history(self, name: str) -> History:
         """The name's whole history, for reports. Loading uses `journal`, whose cost does not grow."""
@@ -122,23 +130,50 @@ class Ledger:
             # Whoever takes this position instead has ended the attempt too, or leaves it to be found abandoned.
             self.append(entry, journal.length)
 
-    def manifest(self, load: Load) -> Manifest | None:
-        """The stored manifest. Only `committed` gives one whose rows may be published."""
-        stored = self.state.read(objects.MANIFEST.name(load.id))
-        return decode(Manifest, stored.text, stored.name) if stored else None
+    def manifest(self, load: Load, progress: Progress | None = None) -> Manifest | None:
+        """The stored manifest. Only `committed` gives one whose rows may be published.
 
-    def committed(self, load: Load) -> Manifest | None:
+        `progress` is the load's, as the caller last read it, which saves a listing.
+        """
+        if shared := shared_manifest(self.state, progress.commit if progress else load.commit, load.id):
+            return shared
+        if stored := self.state.read(objects.MANIFEST.name(load.id)):
+            return decode(Manifest, stored.text, stored.name)
+        if progress is None and (progress := self.of(load).progress(load)):
+            return shared_manifest(self.state, progress.commit, load.id)
+        return None
+
+    def committed(self, load: Load, progress: Progress | None = None) -> Manifest | None:
         """The manifest of a load that is committed and has not ended."""
-        return self._if_unfinished(self.manifest(load))
+        return self._if_unfinished(self.manifest(load, progress))
 
     def commit(self, manifest: Manifest, known: Journal | None = None) -> Manifest | None:
-        """Creates the load's manifest. Returns the winner, which may be a rival's, or None if the load has ended.
+        """Creates the load's own manifest. Returns the winner, which may be a rival's, or None if the load has ended.
 
-        `known` is the load's journal as the caller last read it, which saves a listing unless it has grown since.
+        `known` is the load's journal as the caller last read it, with a claim in it, which saves a listing.
         """
-        if self.state.write(objects.MANIFEST.name(manifest.load.id), encode(manifest.without_columns())):
+        load = replace(manifest.load, commit="")
+        manifest, known = replace(manifest, load=load), known or self.of(load).journal(load.file.name)
+        if (progress := known.progress(load)) and (shared := self._sealed_manifest(progress)):
+            return self._if_unfinished(shared, known)
+        if self.state.write(objects.MANIFEST.name(load.id), encode(manifest.without_columns())):
             return self._if_unfinished(manifest, known)
-        return self.committed(manifest.load)
+        return self.committed(load, progress)
+
+    def commit_together(self, commit_id: str, manifests: Sequence[Manifest]) -> list[Manifest] | None:
+        """Commits the loads whose first claims name this commit. None if it exists: then `commit` each of them."""
+        manifests = [replace(one, load=replace(one.load, commit=commit_id)) for one in manifests]
+        if not create_commit(self.state, commit_id, manifests):
+            return None
+        # A rebuild that is cancelled deletes its journals, and seals nothing.
+        load = manifests[0].load
+        return [] if load.rebuild and not self.of(load).progress(load) else manifests
+
+    def _sealed_manifest(self, progress: Progress) -> Manifest | None:
+        """The load's manifest in a shared commit. If it has none, it never will."""
+        if progress.commit:
+            seal_commit(self.state, progress.commit)
+        return shared_manifest(self.state, progress.commit, progress.load.id)
 
     def _if_unfinished(self, manifest: Manifest | None, known: Journal | None = None) -> Manifest | None:
         """Guards against a stalled run, which can create a second manifest once the sweep has deleted the first.
@@ -160,7 +195,10 @@ class Ledger:
     def awaits_task(self, load: Load) -> bool:
         """Whether the load was put back, uncommitted, until a task has changed its table. No task may wait for it."""
         progress = self.of(load).progress(load)
-        return bool(progress and progress.last.cause == "task" and not self.manifest(load))
+        if not (progress and progress.last.cause == "task"):
+            return False
+        # Sealed, so that a stalled attempt can commit it only with a manifest of its own, which is checked.
+        return not (self._sealed_manifest(progress) or self.manifest(load, progress))
 
     def _if_not_overtaken(self, manifest: Manifest) -> Manifest:
         """Guards against a stalled attempt that commits after a swap has passed over its load.
@@ -194,6 +232,30 @@ class Ledger:
             self.announce(load, progress.entries[0].at, progress.last.batch_id, error, lineage)
             if self.end(journal, [last := self._last_entry(manifest, progress.last)]):
                 return last
+
+    def finish_all(self, manifests: Sequence[Manifest], lineage: str, known: Mapping[str, Journal]) -> list[Entry]:
+        """As `finish`, with journals by load id. Loads that shared a commit are announced together."""
+        together = {}
+        for manifest in manifests:
+            load, journal = manifest.load, known.get(manifest.load.id)
+            if load.commit and journal and (progress := journal.progress(load)):
+                error = manifest.failed.error if manifest.failed else None
+                together[load.id] = (load, progress.entries[0].at, progress.last.batch_id, error)
+        self.announce_together(list(together.values()), lineage)
+
+        def finish(one: Manifest) -> Entry:
+            return self.finish(one, "off" if one.load.id in together else lineage, known.get(one.load.id))
+
+        return self.state.each(finish, manifests)
+
+    def announce_together(self, loads: Sequence[tuple[Load, datetime, str | None, str | None]], lineage: str) -> None:
+        """As `announce`, for loads in shared commits. The clean-up of manifests does not see what is announced so."""
+        pages = [
+            Announcements(tuple(Announcement(receiver, *one) for one in loads[start : start + _ANNOUNCED_TOGETHER]))
+            for receiver in (() if self.root else RECEIVERS[lineage])
+            for start in range(0, len(loads), _ANNOUNCED_TOGETHER)
+        ]
+        self.state.each(lambda page: self.state.write(page.name, encode(page)), pages)
 
     def announce(self, load: Load, started_at: datetime, batch_id: str | None, error: str | None, lineage: str) -> None:
         """Puts the load in the outbox. A rebuild's loads go there only when the swap brings them into this ledger."""

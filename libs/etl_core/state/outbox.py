@@ -8,6 +8,8 @@ from etl_core.config.lineage import Receiver
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, digest
 from etl_core.model.tasks import TaskOutcome
+from etl_core.state.bucket import Stored
+from etl_core.state.documents import decode
 
 OUTBOX = objects.LINEAGE.prefix()
 MESSAGES = objects.MESSAGES.prefix()
@@ -27,6 +29,23 @@ class Announcement:
     @property
     def name(self) -> str:
         return objects.LINEAGE.name(self.receiver, self.load.id)
+
+
+@dataclass(frozen=True)
+class Announcements:
+    """Announcements for one receiver, of loads that shared a commit."""
+
+    items: tuple[Announcement, ...]
+
+    @property
+    def name(self) -> str:
+        return objects.LINEAGE_PAGE.name(self.items[0].receiver, digest([item.load.id for item in self.items]))
+
+
+def announcements_in(stored: Stored) -> tuple[Announcement, ...]:
+    if stored.name.endswith(".page"):
+        return decode(Announcements, stored.text, stored.name).items
+    return (decode(Announcement, stored.text, stored.name),)
 
 
 @dataclass(frozen=True)

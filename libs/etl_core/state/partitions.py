@@ -6,6 +6,7 @@ from datetime import UTC
 from etl_core import objects
 from etl_core.model.loads import Load, Manifest, Staged
 from etl_core.state.bucket import Bucket
+from etl_core.state.commits import shared_manifest
 from etl_core.state.documents import decode, encode
 
 LANDED_AT = "_landed_at"
@@ -24,12 +25,15 @@ def landing_day(load: Load) -> str:
 
 def partitions_of(load: Load, state: Bucket) -> Partitions:
     """The partitions that the load wrote to, whatever has become of its feed since."""
+    by_landing = Partitions(LANDED_AT, frozenset([landing_day(load)]))
+    if shared := shared_manifest(state, load.commit, load.id):
+        return _declared_partitions(shared.staged) or by_landing
     stored = state.read(objects.MANIFEST.name(load.id))
     staged = decode(Manifest, stored.text, stored.name).staged if stored else None
     # The copy is made before the manifest is deleted, and outranks one that a late run has written since.
     if (not staged or staged.partition_column) and (kept := state.read(objects.PARTITIONS.name(load.id))):
         return decode(Partitions, kept.text, kept.name)
-    return _declared_partitions(staged) or Partitions(LANDED_AT, frozenset([landing_day(load)]))
+    return _declared_partitions(staged) or by_landing
 
 
 def keep_partitions(manifest: Manifest, state: Bucket) -> None:

@@ -14,6 +14,7 @@ from etl_core import objects
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.history import Cause, Entry, recorded_cause
+from etl_core.model.loads import digest
 from etl_core.model.tasks import ActiveTask
 from etl_core.state.bucket import ABSENT, Bucket
 from etl_core.state.documents import decode, encode, report_stray, skipping_unreadable
@@ -32,6 +33,10 @@ class Claim:
     supersedes: tuple[str, ...] = ()
     why_spark: str | None = None
     is_retry: bool = False
+    # Whether the load is to be in the commit that the plan's files share.
+    shares: bool = False
+    # In an express call: when the trigger wrote the entry, if it is known to have done so.
+    made_at: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +121,13 @@ class Plan:
         load = self.claims[0].ticket.load
         return replace(self.stage.loading_feeds[load.feed], destination=load.destination)
 
+    @property
+    def commit_id(self) -> str:
+        return digest(self.id, "commit")
+
+    def with_claims(self, claims: Iterable[Claim]) -> "Plan":
+        return self if isinstance(self.work, RunStep) else replace(self, work=LoadFiles(tuple(claims)))
+
     def cause_of(self, cause: Cause, earlier: Iterable[Cause | None] = ()) -> Cause:
         """The cause to record when this plan stops, given those of the same work's earlier attempts."""
         return recorded_cause(self.runner.kind, cause, earlier)
@@ -123,6 +135,8 @@ class Plan:
     def running_entry(self, claim: Claim, now: datetime) -> Entry:
         """The journal entry that makes the claim."""
         entry = Entry(claim.ticket.load, "running", now, self.id, self.batch_id, supersedes=claim.supersedes)
+        if claim.shares:
+            entry = replace(entry, commit=self.commit_id)
         if isinstance(self.runner, ExpressCall):
             return replace(entry, deadline=self.runner.deadline)
         return replace(entry, why_spark=claim.why_spark)

@@ -55,6 +55,8 @@ class SweepRecord:
     unreadable: int = 0
     indexing: Indexing | None = None
     landings: Landings = field(default_factory=Landings)
+    # When a release with an older format last swept.
+    older_release_at: datetime | None = None
 
 
 def last_sweep(state: Bucket) -> SweepRecord | None:

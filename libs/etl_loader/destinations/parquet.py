@@ -1,7 +1,10 @@
-"""A folder of Parquet files. A load's files are known by their names, and no other file is ever changed."""
+"""A folder of Parquet files. A file is named after its load, or after the commit of the loads that share it.
+
+No other file is ever changed.
+"""
 
 import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -15,10 +18,11 @@ import pyarrow.parquet as pq
 from etl_core import objects
 from etl_core.destinations.locations import ParquetLocation
 from etl_core.errors import UnavailableError
-from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
-from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
+from etl_core.model.loads import Load, Manifest, SourceFile, StagedObject, rebuild_folder
+from etl_core.state.bucket import Bucket, delete_prefix
+from etl_core.state.commits import shared_manifest
 from etl_core.state.partitions import landing_day, partitions_of
-from etl_loader.destinations.changes import Change
+from etl_loader.destinations.changes import Change, OneOf, Remove
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten, rewrite_in_place
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
 from etl_loader.staging.tasks import PartFormat
@@ -39,6 +43,7 @@ def rows_with_id(batches: Iterable[pa.RecordBatch], load_id: str) -> Iterator[di
 @dataclass(frozen=True)
 class TableFile:
     name: str
+    # For a shared file, its commit's id.
     load_id: str
     day: date | None
 
@@ -51,18 +56,30 @@ class ParquetDestination:
 
     def part_format(self) -> PartFormat:
         # Readers take the partition from the folders' names.
-        return PartFormat(partition_columns=False, one_day_per_part=True)
+        return PartFormat(partition_columns=False, one_day_per_part=True, shares_parts=True)
 
     def add(self, manifests: Sequence[Manifest]) -> Mapping[str, NotStaged]:
-        added = self.state.each(self._add_one, manifests)
-        return {manifest.load.id: NotStaged() for manifest, whole in zip(manifests, added, strict=True) if not whole}
+        def copy(name: str) -> bool:
+            return self.state.copy(parts[name].name, parts[name].generation, self.processed, name)
+
+        targets = {manifest.load.id: self._targets(manifest) for manifest in manifests}
+        parts = {name: part for some in targets.values() for name, part in some.items()}
+        copied = set(compress(parts, self.state.each(copy, parts)))
+        whole = [manifest for manifest in manifests if targets[manifest.load.id].keys() <= copied]
+        self.remove([old for manifest in whole for old in manifest.supersedes])
+        return dict.fromkeys(targets.keys() - {manifest.load.id for manifest in whole}, NotStaged())
 
     def remove(self, loads: Sequence[Load]) -> None:
-        for load in loads:
+        def delete_own_files(load: Load) -> None:
             names = self._names(load)
             # One day's first file goes first, which is how `intact` knows of a removal that stopped halfway.
             for some in names[:1], names[1:]:
                 self.processed.each(self.processed.delete, some)
+
+        self.processed.each(delete_own_files, loads)
+        # A shared file is replaced in one step, so its other loads' rows are there at every moment.
+        change = Remove(OneOf("_load_id", frozenset(load.id for load in loads)))
+        rewrite_in_place(self.processed, lambda: self._shared_files(loads), change, RewriteRun())
 
     def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
         return rewrite_in_place(self.processed, self.stored_files, change, run)
@@ -71,23 +88,26 @@ class ParquetDestination:
         return (file for file in self.processed.files(f"{self.location.folder}/") if _FILE.search(file.name))
 
     def withdraw(self, manifest: Manifest) -> bool:
-        assert manifest.staged
-        if not (is_whole := len(self._names(manifest.load)) == len(manifest.staged.parts)):
+        present = {*self._names(manifest.load), *(file.name for file in self._shared_files([manifest.load]))}
+        if not (is_whole := self._targets(manifest).keys() <= present):
             self.remove([manifest.load])
         return is_whole
 
     def intact(self, rows: Mapping[Load, int]) -> set[Load]:
-        def has_first_files(load: Load) -> bool:
+        def is_intact(load: Load) -> bool:
+            if self._shared_files([load]):
+                return sum(1 for _ in self.rows_of(load)) == rows[load]
             return {f"{prefix}00000.parquet" for prefix in self._prefixes(load)} <= set(self._names(load))
 
-        return set(compress(rows, self.processed.each(has_first_files, rows)))
+        return set(compress(rows, self.processed.each(is_intact, rows)))
 
     def rows(self) -> list[dict[str, Any]]:
         contents = (self.processed.download(file.name) for file in self.files())
         return [row for content in contents for row in pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()]
 
     def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
-        for file in (file for prefix in self._prefixes(load) for file in self.processed.files(prefix)):
+        own = (file for prefix in self._prefixes(load) for file in self.processed.files(prefix))
+        for file in chain(own, self._shared_files([load])):
             with self.processed.open_version(file) as content:
                 batches = pq.ParquetFile(content).iter_batches(_ROWS_AT_A_TIME, use_threads=False)
                 yield from rows_with_id(batches, load.id)
@@ -103,7 +123,7 @@ class ParquetDestination:
     def missing_rows(self, loads: Collection[Load]) -> str | None:
         """A message that names one of these loads that has no file here, if any."""
         present = {file.load_id for file in self.files()}
-        name = min((load.file.name for load in loads if load.id not in present), default=None)
+        name = min((load.file.name for load in loads if present.isdisjoint(_stems([load]))), default=None)
         return name and f"The rows of {name} have been deleted from {self.location.address()}. Rebuild again."
 
     def swap(self, version: str, old: Sequence[Load], new: Sequence[Load]) -> None:
@@ -134,7 +154,7 @@ class ParquetDestination:
                 yield TableFile(name, load_id, date(*map(int, day)) if "".join(day).isdecimal() else None)
 
     def _copy_in(self, rebuilt: "ParquetDestination", loads: Sequence[Load]) -> None:
-        source, wanted = f"{rebuilt.location.folder}/", {load.id for load in loads}
+        source, wanted = f"{rebuilt.location.folder}/", _stems(loads)
 
         def copy(file: SourceFile) -> None:
             target = f"{self.location.folder}/{file.name.removeprefix(source)}"
@@ -153,32 +173,39 @@ class ParquetDestination:
         return stored.text
 
     def _delete_files_of(self, loads: Sequence[Load]) -> None:
-        """With one listing of the table, for when the loads are many."""
-        ids = {load.id for load in loads}
+        """With one listing of the table, for when the loads are many. They must be all that share their files."""
+        ids = _stems(loads)
         self.processed.each(self.processed.delete, [file.name for file in self.files() if file.load_id in ids])
 
     def _prefixes(self, load: Load) -> list[str]:
-        return [self._prefix(load, day) for day in partitions_of(load, self.state).days]
+        return [f"{self._folder(day)}{load.id}-" for day in partitions_of(load, self.state).days]
 
     def _names(self, load: Load) -> list[str]:
         listed = self.processed.each(lambda prefix: list(self.processed.names(prefix)), self._prefixes(load))
         return sorted(chain.from_iterable(listed))
 
-    def _add_one(self, manifest: Manifest) -> bool:
+    def _shared_files(self, loads: Iterable[Load]) -> list[SourceFile]:
+        """The files that these loads share with others, as they are now."""
+        manifests = filter(None, (shared_manifest(self.state, load.commit, load.id) for load in loads))
+        names = {name for one in manifests for name, part in self._targets(one).items() if part.shared_as}
+        return list(chain(*self.processed.each(lambda name: list(self.processed.files(name)), sorted(names))))
+
+    def _targets(self, manifest: Manifest) -> dict[str, StagedObject]:
+        """The load's parts by their names in the table. The names are fixed, so a repeated copy adds nothing."""
         assert manifest.staged
-        load, by_day = manifest.load, defaultdict(list)
+        targets, numbers = {}, Counter[str | None]()
         for part in manifest.staged.parts:
-            (day,) = part.days or (landing_day(load),)
-            by_day[day].append(part)
+            (day,) = part.days or (landing_day(manifest.load),)
+            stem = part.shared_as or f"{manifest.load.id}-{numbers[day]:05d}"
+            targets[f"{self._folder(day)}{stem}.parquet"] = part
+            numbers[day] += not part.shared_as
+        return targets
 
-        def copy(day: str | None) -> bool:
-            return copy_numbered(by_day[day], self.state, self.processed, self._prefix(load, day), "parquet")
-
-        whole = all(self.state.each(copy, list(by_day)))
-        if whole:
-            self.remove(manifest.supersedes)
-        return whole
-
-    def _prefix(self, load: Load, day: str | None) -> str:
+    def _folder(self, day: str | None) -> str:
         year, month, day_of_month = date.fromisoformat(day).timetuple()[:3] if day else (_NULL,) * 3
-        return f"{self.location.folder}/year={year}/month={month}/day={day_of_month}/{load.id}-"
+        return f"{self.location.folder}/year={year}/month={month}/day={day_of_month}/"
+
+
+def _stems(loads: Iterable[Load]) -> set[str]:
+    """What the names of these loads' files start with."""
+    return {stem for load in loads for stem in (load.id, load.commit) if stem}

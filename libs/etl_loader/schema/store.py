@@ -1,7 +1,7 @@
 """The schema's versions in the state bucket. Each is written once, so concurrent batches cannot both add one."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -92,11 +92,13 @@ def with_reference(staged: Staged, version: int, *, partition_columns: bool) -> 
     return replace(staged, reference=SchemaReference(version, partition_columns, filled))
 
 
-def with_columns(manifest: Manifest, state: Bucket) -> Manifest:
+def with_columns(
+    manifest: Manifest, state: Bucket, read: Callable[[SchemaStore, int], Schema] = SchemaStore.version
+) -> Manifest:
     """The manifest with its columns, read from the version of the schema that it refers to."""
     if not (staged := manifest.staged) or staged.schema or not (reference := staged.reference):
         return manifest
-    schema = SchemaStore(state, manifest.load.feed, manifest.table_version).version(reference.version)
+    schema = read(SchemaStore(state, manifest.load.feed, manifest.table_version), reference.version)
     own = SOURCE_COLUMNS + (PARTITION_COLUMNS if reference.partition_columns else ())
     staged = replace(staged, schema=bigquery_fields(schema.output + own))
     if reference.filled is not None:

@@ -50,6 +50,8 @@ class PartFormat:
     field_ids: FieldIds | None = None
     # Raises BadFileError if the table could not have these columns.
     check_columns: Callable[[Columns], None] | None = None
+    # Whether one file may hold the rows of several loads.
+    shares_parts: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class ReadOptions:
     tuning: Tuning = field(default_factory=Tuning)
     part_format: PartFormat = field(default_factory=PartFormat)
     hash_key: bytes = field(default=b"", repr=False)
+    # By load id: how many bytes of rows a task may hand back as HeldRows, in place of writing them.
+    held_bytes: dict[str, int] = field(default_factory=dict)
 
     def grown(self, schema: Schema, stats: FieldStats) -> Schema:
         columns = grow(schema.input, stats, with_string_hashes(self.declared, schema.input))

@@ -4,14 +4,14 @@ import base64
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from tempfile import SpooledTemporaryFile
 from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl_core.model.loads import Load, StagedObject
+from etl_core.model.loads import HeldRows, Load, StagedObject
 from etl_loader.reading.protocol import Place
 from etl_loader.reading.tables import (
     ROW_COLUMNS,
@@ -39,6 +39,8 @@ _PARQUET = {
 # Google's guide to loading Parquet: over 100 columns, pages of the usual megabyte risk resourcesExceeded.
 _WIDE_COLUMNS = 100
 _PAGE_BYTES, _WIDE_PAGE_BYTES = 2**20, 2**16
+# About what Arrow needs to describe a column of a table.
+_BYTES_A_COLUMN = 400
 
 
 def parquet_writer(file: IO[bytes], schema: pa.Schema) -> pq.ParquetWriter:
@@ -77,11 +79,32 @@ class _Spool:
                 self._uploaded.append(self._storage.write(name, file, size))
 
 
+@dataclass
+class _Allowance:
+    """How many more bytes of a load's rows may be handed back as HeldRows."""
+
+    left: int
+
+    def hold(self, tables: list[pa.Table], days: tuple[str | None, ...]) -> HeldRows | None:
+        # Unlike `bytes_held`, this counts a slice at its own size, and nulls that share memory each at theirs.
+        size = sum(table.nbytes + _BYTES_A_COLUMN * table.num_columns for table in tables)
+        if size > self.left:
+            return None
+        self.left -= size
+        stream = pa.BufferOutputStream()
+        with pa.ipc.new_stream(stream, tables[0].schema) as writer:
+            writer.write_table(pa.concat_tables(tables))
+        return HeldRows("", 0, days, content=stream.getvalue().to_pybytes())
+
+
 class PartWriter(_Spool):
     """Writes tables of rows as Parquet files of about `part_bytes`, with the source columns added."""
 
-    def __init__(self, storage: Storage, load: Load, options: ReadOptions, *, final: bool) -> None:
+    def __init__(
+        self, storage: Storage, load: Load, options: ReadOptions, *, final: bool, allowance: _Allowance | None = None
+    ) -> None:
         super().__init__(storage, load, options, ".parquet")
+        self._allowance = allowance or _Allowance(options.held_bytes.get(load.id, 0) if final else 0)
         self._partitioned = final and options.part_format.partition_columns
         self._partition_by = options.feed.partition_by if final else None
         self._field_ids = options.part_format.field_ids if final else None
@@ -113,6 +136,9 @@ class PartWriter(_Spool):
                 self._end_part()
 
     def finish(self) -> tuple[StagedObject, ...]:
+        is_small = self._allowance.left > 0 and self._tables and self._writer is None
+        if is_small and (held := self._allowance.hold(self._tables, tuple(sorted(self._days, key=str)))):
+            return (*self._uploaded, held)
         self._write_row_group()
         self._end_part()
         return tuple(self._uploaded)
@@ -182,6 +208,7 @@ class DayPartWriter:
         self._storage = storage
         self._load = load
         self._options = options
+        self._allowance = _Allowance(options.held_bytes.get(load.id, 0))
         self._columns: Columns = ()
         self._tables: list[pa.Table] = []
         self._held_bytes = 0
@@ -226,7 +253,7 @@ class DayPartWriter:
             self._uploaded += [part for parts in pool.map(self._write_day, days) for part in parts]
 
     def _write_day(self, table: pa.Table) -> tuple[StagedObject, ...]:
-        writer = PartWriter(self._storage, self._load, self._options, final=True)
+        writer = PartWriter(self._storage, self._load, self._options, final=True, allowance=self._allowance)
         writer.expect(self._columns)
         writer.add(table)
         return writer.finish()

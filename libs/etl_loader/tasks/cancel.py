@@ -58,6 +58,9 @@ class LoadCancellation(TaskRun):
         assert manifest.staged
         load, staged, state, processed = manifest.load, manifest.staged, self.job.ledger.state, self.job.processed
         table = self.job.open_table(Feed(load.feed, destination=load.destination))
+        if any(part.shared_as for part in staged.parts):
+            # Other loads are committed to the same files, which must not be deleted unpublished.
+            table.add([manifest])
         state.each(state.delete, [part.name for part in staged.parts])
         if staged.parts and not table.withdraw(manifest):
             return False

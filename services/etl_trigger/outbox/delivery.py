@@ -7,11 +7,11 @@ hexadecimal), then those that are due, then those that are not.
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
+from functools import cache, partial
+from itertools import compress, islice
 from typing import Literal, get_args
 
 from etl_core.clock import WRITE_INTERVAL
@@ -20,13 +20,13 @@ from etl_core.config.stage import Stage
 from etl_core.errors import FormatError, LakedropError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
 from etl_core.state.bucket import Stored
-from etl_core.state.documents import decode
+from etl_core.state.documents import encode
 from etl_core.state.iceberg import table_folder
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement
-from etl_loader.schema.store import with_columns
-from etl_trigger.outbox.lineage_event import load_event
-from etl_trigger.outbox.senders import Connect, Send
+from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement, announcements_in
+from etl_loader.schema.store import SchemaStore, with_columns
+from etl_trigger.outbox.lineage_event import Json, load_event
+from etl_trigger.outbox.senders import Connect, Sender
 from etl_trigger.outbox.topic import Topic
 
 # Raises UnavailableError for an outage, and any other LakedropError for a fault of that one object.
@@ -64,19 +64,41 @@ class Delivery:
     def _lineage_sender(self, connect: Connect) -> SendStored:
         return partial(self._send_lineage, connect())
 
-    def _send_lineage(self, send: Send, stored: Stored) -> None:
-        announcement = decode(Announcement, stored.text, stored.name)
-        manifest = self._ledger.manifest(announcement.load)
-        if manifest is None:
-            return  # A late run has written the announcement again, after it was delivered.
-        # Its table may have been dropped since, with the schema. The event then has no columns.
-        with suppress(FormatError):
-            manifest = with_columns(manifest, self._ledger.state)
-        if announcement.error and manifest.staged:
-            manifest = manifest.refused(announcement.error)
-        load = manifest.load
-        folder = table_folder(self._ledger.state, load.feed) if load.destination == "iceberg" else None
-        send(load_event(self._stage, announcement, manifest, folder))
+    def _send_lineage(self, sender: Sender, stored: Stored) -> None:
+        """Sends an object's events. Those of a page that fail while others pass become objects of their own."""
+        state, items = self._ledger.state, announcements_in(stored)
+        events = list(self._events(items))
+        if len(events) > 1 and sender.send_all([event for _, event in events]):
+            return
+
+        def attempt(pair: tuple[Announcement, Json]) -> LakedropError | None:
+            try:
+                sender.send(pair[1])
+            except LakedropError as error:
+                if len(items) == 1 or isinstance(error, OutOfTimeError):
+                    raise
+                return error
+            return None
+
+        errors = state.each(attempt, events[:_AT_ONCE])
+        if errors and errors[0] and all(isinstance(error, UnavailableError) for error in errors):
+            raise errors[0]
+        errors += state.each(attempt, events[_AT_ONCE:])
+        state.each(lambda pair: state.write(pair[0].name, encode(pair[0])), compress(events, errors))
+
+    def _events(self, announcements: Sequence[Announcement]) -> Iterator[tuple[Announcement, Json]]:
+        state = self._ledger.state
+        schema, iceberg_folder = cache(SchemaStore.version), cache(partial(table_folder, state))
+        for announcement in announcements:
+            if (manifest := self._ledger.manifest(load := announcement.load)) is None:
+                continue  # A late run has written the announcement again, after it was delivered.
+            # Its table may have been dropped since, with the schema. The event then has no columns.
+            with suppress(FormatError):
+                manifest = with_columns(manifest, state, schema)
+            if announcement.error and manifest.staged:
+                manifest = manifest.refused(announcement.error)
+            folder = iceberg_folder(load.feed) if load.destination == "iceberg" else None
+            yield announcement, load_event(self._stage, announcement, manifest, folder)
 
 
 @dataclass(frozen=True)

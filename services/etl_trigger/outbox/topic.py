@@ -29,11 +29,13 @@ from etl_trigger.outbox.senders import RefusedEventError
 # Raises RefusedEventError or UnavailableError.
 Publish = Callable[[Sequence[Json]], None]
 
-_LOADS_IN_A_REQUEST = 10
+_LOADS_IN_A_REQUEST = 500
+# Pub/Sub takes 10 MB.
+_REQUEST_BYTES = 8 * 10**6
 # Other files may be waiting for the caller, so a topic that is down costs it one short try in this time.
 _PAUSE = timedelta(minutes=1)
 _TIMEOUT_SECONDS = 3
-# With these, ten messages stay well below the 10 MB of a request.
+# With these, a message stays below 1 MB.
 _MOST_LISTED = 1000
 _LONGEST_TEXT = 2000
 _LONGEST_COLUMN = 600
@@ -69,7 +71,8 @@ class Topic:
         self._ledger.state.write(endings.name, encode(endings))
 
     def _send(self, endings: Endings) -> None:
-        loads = [load_message(self._stage, last, self._changed_partitions(last)) for last in endings.loads]
+        partitions = self._ledger.state.each(self._changed_partitions, endings.loads)
+        loads = [load_message(self._stage, *pair) for pair in zip(endings.loads, partitions, strict=True)]
         self._publish(loads + [task_message(self._stage, task) for task in endings.tasks])
 
     def _changed_partitions(self, last: Entry) -> list[Partitions]:
@@ -86,6 +89,10 @@ def publisher(stage: Stage, google: Google) -> Publish:
 
     def publish(messages: Sequence[Json]) -> None:
         body = {"messages": [{"data": _data(message), "attributes": attributes(message)} for message in messages]}
+        if len(messages) > 1 and len(json.dumps(body)) > _REQUEST_BYTES:
+            publish(messages[: len(messages) // 2])
+            publish(messages[len(messages) // 2 :])
+            return
         with unavailable_on_error(f"Publishing to {stage.topic}"):
             response = session().post(url, json=body, timeout=min(_TIMEOUT_SECONDS, call_timeout()))
         if response.ok:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Protocol
 
@@ -24,8 +25,7 @@ from etl_trigger.scheduler.runner import Room, Running, Stopped
 CALL_SECONDS = 120
 # With the settling that follows it.
 LONGEST_CALL_SECONDS = CALL_SECONDS + 10
-FILES_IN_A_CALL = 100
-_FILES_IN_A_LOAD_JOB = 500
+FILES_IN_A_CALL = 500
 _CONNECT_SECONDS = 10
 # Enough for an instance to start.
 _HEALTH_SECONDS = 30
@@ -97,7 +97,7 @@ class PacedRunner(ExpressRunner):
 
     def room(self) -> Room | None:
         # Each further generation of a name would be a load job of its own.
-        return (room := super().room()) and Room("express", room.most_bytes, _FILES_IN_A_LOAD_JOB, one_of_a_name=True)
+        return (room := super().room()) and replace(room, one_of_a_name=True)
 
     def reserve(self, stage: Stage, work: Work) -> Plan | None:
         self._is_open = False

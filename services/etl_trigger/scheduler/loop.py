@@ -98,7 +98,8 @@ class Scheduler:
         """The loop. Each step can be repeated by any instance at any later time, so a crash loses nothing."""
 
         def run(plan: Plan, stopped: Stopped | None = None) -> None:
-            status = stopped or (runner.start(plan) if claim_files(self._ledger, plan) else runner.forgo(plan))
+            claimed = None if stopped else claim_files(self._ledger, plan)
+            status = stopped or (runner.start(claimed) if claimed else runner.forgo(plan))
             if isinstance(status, Stopped):
                 latest = settle(self._ledger, plan, status)
                 runner.release(plan, status)

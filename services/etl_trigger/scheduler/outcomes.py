@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 from etl_core.clock import WRITE_INTERVAL
@@ -14,7 +14,7 @@ from etl_core.model.loads import MOSTLY_RESCUED, Failed, Manifest, warnings_amon
 from etl_core.state.activity import EndedIndex
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
-from etl_core.state.plans import Claim, Plan, Plans, RunStep
+from etl_core.state.plans import Claim, ExpressCall, Plan, Plans, RunStep
 from etl_core.state.queue import Ticket
 from etl_trigger.retries import is_hopeless
 from etl_trigger.scheduler.picker import Selection, Skips
@@ -24,13 +24,16 @@ from etl_trigger.tasks.demand import note_failed_step
 _TIME_TO_SETTLE = timedelta(seconds=10)
 
 
-def claim_files(ledger: Ledger, plan: Plan) -> bool:
-    """Claims the first file of each name; the job claims the others in turn. False if nothing is left to run."""
-    ledger = ledger.of_plan(plan)
+def claim_files(ledger: Ledger, plan: Plan) -> Plan | None:
+    """Claims the first file of each name; the job claims the others in turn. None if nothing is left to run.
+
+    The plan of an express call comes back with the claims that were made, so that the job need not read them.
+    """
+    ledger, now = ledger.of_plan(plan), ledger.clock.now()
 
     def claim_one(claim: Claim) -> bool:
         # The position is fixed, so a claim that was lost stays lost.
-        if ledger.append(plan.running_entry(claim, ledger.clock.now()), claim.position):
+        if ledger.append(plan.running_entry(claim, now), claim.position):
             return True
         with skipping_unreadable():
             progress = ledger.progress(claim.ticket.load)
@@ -38,7 +41,12 @@ def claim_files(ledger: Ledger, plan: Plan) -> bool:
         return False
 
     first_claims = {claim.ticket.load.file.name: claim for claim in reversed(plan.claims)}.values()
-    return isinstance(plan.work, RunStep) or any(ledger.state.each(claim_one, first_claims))
+    made = set(compress(first_claims, ledger.state.each(claim_one, first_claims)))
+    if not (made or isinstance(plan.work, RunStep)):
+        return None
+    if not isinstance(plan.runner, ExpressCall):
+        return plan
+    return plan.with_claims(replace(claim, made_at=now) if claim in made else claim for claim in plan.claims)
 
 
 def settle(ledger: Ledger, plan: Plan, stopped: Stopped) -> dict[Ticket, Entry]:
@@ -56,7 +64,13 @@ def settle(ledger: Ledger, plan: Plan, stopped: Stopped) -> dict[Ticket, Entry]:
 
     settled = zip(plan.claims, ledger.state.each(settle_claim, plan.claims), strict=True)
     latest = {claim.ticket: entry for claim, entry in settled if entry}
-    _remove_tickets(ledger, {ticket: entry for ticket, entry in latest.items() if entry.is_last})
+    ended = {ticket: entry for ticket, entry in latest.items() if entry.is_last}
+    if len(ended) > 1:
+        # A ticket cannot be removed in its first second. Waiting saves the sweep a listing for each, and gathers the
+        # next files of a burst into one call.
+        young_for = max(ticket.queued_at for ticket in ended) + WRITE_INTERVAL - ledger.clock.now()
+        ledger.clock.sleep(max(0, min(young_for, WRITE_INTERVAL).total_seconds()))
+    _remove_tickets(ledger, ended)
     return latest
 
 
@@ -135,7 +149,7 @@ def _settle_load(ledger: Ledger, plan: Plan, ticket: Ticket, stopped: Stopped) -
     progress = ledger.progress(load)
     if progress and not progress.ended and progress.last.plan_id == plan.id:
         # A manifest outranks whatever the batch's state says.
-        manifest = ledger.manifest(load)
+        manifest = ledger.manifest(load, progress)
         if not (manifest and manifest.failed):
             ledger.interrupt(load, plan.id, stopped.cause, stopped.reason)
             manifest = manifest or _give_up(ledger, plan, ledger.progress(load) or progress)

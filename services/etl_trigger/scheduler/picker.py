@@ -90,8 +90,15 @@ def pick(ledger: Ledger, stage: Stage, offer: Offer, room: Room, raw: Bucket | N
                     feeds.append(tickets)
                     break
             if picker.done or picker.selection.claims:
-                return picker.selection
+                return replace(picker.selection, claims=_sharing(picker.selection.claims))
     return picker.selection
+
+
+def _sharing(claims: list[Claim]) -> list[Claim]:
+    """The claims, marked to share a commit if several are first attempts. A name's later generations wait in turn."""
+    firsts = {claim.ticket.load.file.name: claim for claim in reversed(claims)}
+    sharing = {claim for claim in firsts.values() if not claim.is_retry}
+    return [replace(claim, shares=len(sharing) > 1 and claim in sharing) for claim in claims]
 
 
 def _feed_queues(
@@ -223,7 +230,7 @@ def _in_turn(ledger: Ledger, picker: _Picker, feed: Feed, queue: Iterable[Ticket
     def read(name: str) -> None:
         journals[name] = None
         with skipping_unreadable():
-            journals[name] = ledger.journal(name)
+            journals[name] = ledger.journal_of_new(name) if ledger.root else ledger.journal(name)
 
     tickets = (ticket for ticket in queue if ticket.load.file.name not in closed_names)
     groups = _grouped_by_name(tickets) if feed.replaces else ([ticket] for ticket in tickets)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import groupby, islice
 
@@ -16,7 +16,7 @@ from etl_core.logs import log
 from etl_core.model.loads import STAGING, Load
 from etl_core.state.activity import index_earlier_loads
 from etl_core.state.bucket import ABSENT, Bucket
-from etl_core.state.cleanup import delete_spent_objects
+from etl_core.state.cleanup import delete_spent_groups, delete_spent_manifests
 from etl_core.state.documents import collecting_unreadable, decode, encode, skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
@@ -29,6 +29,8 @@ from etl_trigger.tasks.lifecycle import advance_tasks
 # The queue is counted up to here. New files sort first, so the oldest of them is always among these.
 _MOST_COUNTED = 10_000
 _MOST_UNREADABLE_NAMED = 10
+# From an old release's last sweep until its last batch has started.
+_LONGEST_START = timedelta(hours=1)
 # Each step's own seconds, so that a slow one never takes a later one's. Cloud Run ends a request after 300.
 _SECONDS = {
     "index": 5,
@@ -83,6 +85,7 @@ class Sweep:
         stage, ledger = self._stage, self._ledger
         problems: list[str] = []
         running: set[str] = set()
+        due = None
 
         with _step("index", problems), suppress(OutOfTimeError):
             for indexing in index_earlier_loads(ledger, record.indexing):
@@ -104,7 +107,11 @@ class Sweep:
         with _step("clean-up", problems), suppress(OutOfTimeError):
             self._remove_abandoned_staging(running)
             Plans(ledger.state).delete_unused()
-            delete_spent_objects(ledger)
+            if not self._may_have_older_jobs(record):
+                delete_spent_manifests(ledger)
+                # A stage without BigQuery looks now and then, for what its earlier feeds have left.
+                if due or any(feed.destination == "bigquery" for feed in stage.loading_feeds.values()):
+                    delete_spent_groups(ledger)
 
         tickets = None
         with _step("queue", problems):
@@ -121,6 +128,11 @@ class Sweep:
                 for landings in watch_landings(ledger, list(stage.feeds.values()), queued, record.landings):
                     record = replace(record, landings=landings)
         return replace(record, at=ledger.clock.now(), running=len(running), problems=tuple(problems))
+
+    def _may_have_older_jobs(self, record: SweepRecord) -> bool:
+        """Whether a job of an older release may be alive. It would take a deleted manifest for an uncommitted load."""
+        longest = timedelta(minutes=self._stage.settings.spark_ttl_minutes) + _LONGEST_START
+        return record.older_release_at is not None and self._ledger.clock.now() < record.older_release_at + longest
 
     def _remove_abandoned_staging(self, running: Collection[str]) -> None:
         """Deletes what attempts have left of ended loads. Until a load ends, a manifest may name its staged files."""

@@ -105,7 +105,7 @@ def show(folder: Dir = None, as_json: AsJson = False) -> None:
 def _deliver(target: Target, lineage: "LocalLineage") -> list[str]:
     """Sends the lineage events that wait for the next sweep. Returns the problems that it met."""
     from etl_trigger.outbox.delivery import Delivery
-    from etl_trigger.outbox.senders import google_receiver
+    from etl_trigger.outbox.senders import Sender, google_receiver
 
     stage, settings = replace(target.stage, release="local"), target.stage.settings
     if settings.lineage == "off":
@@ -113,7 +113,7 @@ def _deliver(target: Target, lineage: "LocalLineage") -> list[str]:
     if sends_to_url(settings) and not is_own_receiver(settings):
         return ["This stage sends its lineage to lineage_url. What goes only there is not shown here."]
 
-    known = {"google": google_receiver(stage, target.google), "url": lambda: lineage.receive}
+    known = {"google": google_receiver(stage, target.google), "url": lambda: Sender(lineage.receive)}
     try:
         Delivery(stage, target.ledger, {name: known[name] for name in RECEIVERS[settings.lineage]}).run()
     except UnavailableError as error:
