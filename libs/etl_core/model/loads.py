@@ -10,6 +10,7 @@ from typing import Any
 
 from etl_core import objects
 from etl_core.config.feed import DEFAULT_FEED, DestinationName, Feed, feed_names, is_scratch, table_id
+from etl_core.model.content import Content
 
 INPUT = "input/"
 STAGING = objects.STAGED.prefix()
@@ -156,6 +157,14 @@ class SchemaReference:
 
 
 @dataclass(frozen=True)
+class Duplicate:
+    """The load that has all of a file's records already."""
+
+    of: str
+    counts: Counts
+
+
+@dataclass(frozen=True)
 class Staged:
     """A file that has been read and written to staging, where no reader of the output can see it."""
 
@@ -180,6 +189,8 @@ class Staged:
     absent_keys: dict[str, str] = field(default_factory=dict)
     # If it is set, `schema`, `keys` and `absent_keys` are not stored, and are empty in a manifest that has been read.
     reference: SchemaReference | None = None
+    content: Content | None = None
+    duplicate: Duplicate | None = None
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,7 @@ def _remove_ticket(ledger: Ledger, ticket: Ticket, last: Entry) -> None:
     elif last.unloaded_by:
         log("file_skipped", f"{name} adds no rows: it was unloaded", **fields)
     elif last.duplicate_of or last.superseded_by:
-        log("file_skipped", f"{name} adds no rows: the same bytes, or newer ones, are loaded", **fields)
+        log("file_skipped", f"{name} adds no rows: the same records, or a newer upload, are loaded", **fields)
     else:
         for warning in warnings_among(last.notes):
             event = "mostly_rescued" if warning.startswith(MOSTLY_RESCUED) else "file_warning"

@@ -1,0 +1,52 @@
+"""What a file held, and which of its records were left to other uploads of its name. Nothing here does I/O."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+# Runs of a file's records, in order and apart. (0, 5) is the first five, and (5, 8) the three after them.
+Spans = tuple[tuple[int, int], ...]
+
+
+def merged(spans: Iterable[tuple[int, int]]) -> Spans:
+    runs: list[tuple[int, int]] = []
+    for start, end in sorted(span for span in spans if span[0] < span[1]):
+        if runs and start <= runs[-1][1]:
+            runs[-1] = (runs[-1][0], max(end, runs[-1][1]))
+        else:
+            runs.append((start, end))
+    return tuple(runs)
+
+
+def within(spans: Spans, start: int, end: int) -> Spans:
+    """The parts of the spans between two records, counted from the first of those."""
+    return merged((max(low, start) - start, min(high, end) - start) for low, high in spans)
+
+
+def outside(spans: Spans, records: int) -> Spans:
+    """Those of the first `records` records that the spans leave out."""
+    edges = [0, *(edge for span in within(spans, 0, records) for edge in span), records]
+    return merged(zip(edges[::2], edges[1::2], strict=True))
+
+
+def count(spans: Spans) -> int:
+    return sum(end - start for start, end in spans)
+
+
+@dataclass(frozen=True)
+class Content:
+    """The fingerprint of a file's unpacked text, from its first record to the end of its last whole one."""
+
+    # A digest of the settings that decide what a record is. Counts of records compare only under the same.
+    settings: str = ""
+    # For each range that was read, the offset at which its text ends, and its digest. None in a format without text.
+    pieces: tuple[tuple[int, str], ...] = ()
+    # Whether the digests are made with the stage's secret key, as in a feed that drops or hashes values.
+    is_keyed: bool = False
+    records: int = 0
+    # The length of the text with what follows that record: closing brackets, or a line that was cut off.
+    length: int = 0
+    # If that record could go on, as a number can, the characters that show it does not.
+    delimiters: str = ""
+    # The records that this load left out, and the generations of its name that had them in the table.
+    skipped: Spans = ()
+    follows: tuple[int, ...] = ()
