@@ -11,8 +11,10 @@ from etl_core.logs import log_to_stdout
 from etl_core.model.loads import Failed, Staged
 from etl_core.state.plans import RunStep
 from etl_loader.bootstrap import connect
-from etl_loader.run import JobRun
+from etl_loader.run import JobRun, Unread
 from etl_loader.staging.driver import Reading
+from etl_loader.tasks.carry_over import read_or_carry
+from etl_loader.tasks.required_rebuild import put_off_outdated
 from etl_loader.tasks.steps import run_step
 from etl_loader.tasks.survey import survey_files
 
@@ -26,11 +28,15 @@ def load(job: JobRun) -> None:
         # What an earlier attempt committed is not read again.
         job.publish(committed)
         if unread:
-            results = survey_files(job, unread) if unread[0].load.survey else read_to_staging(job.reading(unread))
+            results = read_or_carry(job, unread, read_files)
             # One turn, unless the plan has several generations of a name.
             for turn in job.turns(unread):
-                manifests = job.commit(turn, results)
+                manifests = job.commit(*put_off_outdated(job, turn, results))
                 job.publish(manifests)
+
+
+def read_files(job: JobRun, unread: Sequence[Unread]) -> Mapping[str, Staged | Failed]:
+    return survey_files(job, unread) if unread[0].load.survey else read_to_staging(job.reading(unread))
 
 
 def read_to_staging(reading: Reading) -> Mapping[str, Staged | Failed]:

@@ -8,6 +8,9 @@ on:
       stage:
         type: string
         required: true
+      confirm:
+        type: boolean
+        default: false
   workflow_dispatch:
     inputs:
       stage:
@@ -17,6 +20,9 @@ on:
       version:
         description: To roll back instead, a release that the stage has had
         type: string
+      confirm:
+        description: Allow the rebuilds and risky changes of feeds that stopped an earlier run
+        type: boolean
 
 permissions:
   contents: read
@@ -32,6 +38,7 @@ jobs:
     env:
       STAGE: ${{ inputs.stage }}
       VERSION: ${{ inputs.version }}
+      CONFIRM: ${{ inputs.confirm && 'yes' || '' }}
       FROM: ${{ !inputs.version && fromJSON('{"dev":"","staging":"dev","prod":"staging"}')[inputs.stage] || '' }}
     steps:
       - uses: actions/checkout@v5
@@ -59,4 +66,4 @@ jobs:
         shell: bash
         run: |
           .venv/bin/lakedrop deploy --stage "$STAGE" ${FROM:+--from "$FROM"} ${VERSION:+--version "$VERSION"} \
-            | tee -a "$GITHUB_STEP_SUMMARY"
+            ${CONFIRM:+--yes} | tee -a "$GITHUB_STEP_SUMMARY"

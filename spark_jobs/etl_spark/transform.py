@@ -107,7 +107,7 @@ def _failing(file: FileReading) -> Iterator[None]:
     try:
         yield
     except BadFileError as error:
-        file.error = error.reason
+        file.fail(error)
 
 
 def _read_parts(

@@ -14,8 +14,9 @@ from tests.compatibility.old_release import OldRelease
 ARCHIVES = Path(__file__).with_name("archives")
 
 
-def write_stage(version, work):
-    old, script = OldRelease(work / "source", version), (ARCHIVES / f"{version}.py.txt").read_text()
+def write_stage(name, work):
+    version = name.partition("-")[0]
+    old, script = OldRelease(work / "source", version), (ARCHIVES / f"{name}.py.txt").read_text()
     if version == "0.1.0":
         (work / "a.json").write_text('{"id": 1, "Full Name": "Åse"}\n{"id": 2, "tags": ["x"]}\n', encoding="utf-8")
         (work / "b.json").write_text('{"id": 3, "Full Name": "Bo"}\n')

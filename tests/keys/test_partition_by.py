@@ -55,23 +55,25 @@ def test_rows_go_to_their_own_days_and_replacing_or_replaying_removes_exactly_on
         assert stage.bigquery_table("clicks").time_partitioning.field == "data_day"
 
 
-def test_a_table_that_has_rows_keeps_its_partitioning(cloud):
+@pytest.mark.interop
+def test_other_partitioning_holds_for_the_whole_table(cloud):
     feed, rows = CLICKS.format("parquet", "date"), json_lines({"n": 1, "day": "2020-05-06"})
     stage = FeedStage(cloud, feed)
     stage.load("clicks/empty", "")
     stage.change(feeds=feed + BY_DAY)
     assert stage.load("clicks/a", rows).state == "loaded"
 
-    stage.change(feeds=feed)
-    assert 'Put partition_by = "day" back' in stage.load("clicks/b", rows).error
     stage.change(feeds=CLICKS.format("parquet", "timestamp") + BY_DAY)
-    assert "cannot change its type" in stage.load("clicks/c", rows).error
+    stage.load("clicks/b", rows)
+    assert stage.query(DAYS) == [(1, 2020, 5, 6)] * 2
 
-    assert stage.query(DAYS) == [(1, 2020, 5, 6)]
+    stage.change(feeds=feed)
+    stage.load("clicks/c", rows)
+    assert stage.query("SELECT count(*) FROM clicks WHERE year > 2020") == [(3,)]
 
 
 @pytest.mark.interop
-def test_commands_refuse_a_changed_partitioning_before_they_send_a_file(tmp_path):
+def test_run_returns_when_the_table_is_partitioned_anew(tmp_path):
     feeds, feed = tmp_path / "lakedrop.toml", CLICKS.format("parquet", "date")
     for number, name in enumerate("ab"):
         (tmp_path / name).write_text(json_lines({"n": number, "day": "2020-05-06"}))
@@ -79,11 +81,6 @@ def test_commands_refuse_a_changed_partitioning_before_they_send_a_file(tmp_path
     lakedrop("run", "a", "--prefix", "clicks/", cwd=tmp_path)
     feeds.write_text(feed + BY_DAY)
 
-    for command in (("run", "b", "--prefix", "clicks/"), ("dev",), ("replay", "--all")):
-        assert "`lakedrop rebuild clicks`" in " ".join(lakedrop(*command, cwd=tmp_path, status=2).split())
-    assert not list(tmp_path.glob(".lakedrop/buckets/*/clicks/b"))
-
-    lakedrop("rebuild", "clicks", "--wait", cwd=tmp_path)
     lakedrop("run", "b", "--prefix", "clicks/", cwd=tmp_path)
     assert lakedrop("query", "SELECT count(*) FROM clicks WHERE year = 2020", cwd=tmp_path).split()[-1] == "2"
 

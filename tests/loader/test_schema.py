@@ -284,13 +284,15 @@ def test_a_record_without_a_required_field_is_rejected(either_path):
     assert "required field o.id does not fit the type integer" in loaded.rejects[1]["reason"]
 
 
-def test_a_changed_declaration_maps_the_key_to_a_new_column(either_path):
-    text, as_date = lines({"at": "2026-01-02"}) * 2, {"at_2": date(2026, 1, 2)}
+def test_a_declaration_that_the_stored_rows_do_not_follow_loads_nothing(either_path):
+    text = lines({"at": "2026-01-02", "n": 1}) * 2
+    either_path.load(text)
 
-    results = [either_path.load(text, fields=fields) for fields in (None, {"at": "date"}, None, {"at": "string"})]
-
-    assert [loaded.rows[1] for loaded in results] == [{"at": "2026-01-02"}, as_date, as_date, {"at": "2026-01-02"}]
-    assert results[-1].types == {"at": "STRING", "at_2": "DATE"}
+    assert "at changes from string to date" in either_path.refusal(text, fields={"at": "date"})
+    assert either_path.load(text, fields={"at": "string", "new": "date"}).rows[1] == {"at": "2026-01-02", "n": 1}
+    assert "new is read in the format epoch_s" in either_path.refusal(
+        text, fields={"new": {"type": "date", "format": "epoch_s"}}
+    )
 
 
 @pytest.mark.parametrize(

@@ -38,20 +38,15 @@ def test_a_mostly_rescued_column_is_reported_first_with_the_declaration_that_men
     assert (last.rescued_paths, last.new_columns) == ({'"unit price"': 2}, ("to", "to.city"))
 
     declaration = warning.partition("Declare ")[2].partition(" under")[0]
+    columns = feed_columns(stepped.ledger.state, stepped.stage.feeds["sales"])
+    assert [(each.name, each.key, each.version) for each in columns if each.version == 2] == [
+        ("to", "to", 2),
+        ("to.city", "to.city", 2),
+    ]
+    assert columns[0].added_at < columns[-1].added_at
+
     stepped.change(FEED + f'engine = "spark"\n[feeds.sales.columns]\n{declaration}')
     stepped.land("sales/day=3/a.json", page(5.25))
     stepped.drain()
 
-    assert stepped.query("SELECT shop, data_day, unit_price_2 FROM sales WHERE unit_price_2 > 0") == [
-        ("Oslo", "3", Decimal("5.25"))
-    ]
-    columns = feed_columns(stepped.ledger.state, stepped.stage.feeds["sales"])
-    assert [(each.name, each.key, each.retired, each.version) for each in columns] == [
-        ("data_day", "day", False, 1),
-        ("shop", "shop", False, 1),
-        ("unit_price", '"unit price"', True, 1),
-        ("to", "to", False, 2),
-        ("to.city", "to.city", False, 2),
-        ("unit_price_2", '"unit price"', False, 3),
-    ]
-    assert columns[0].added_at < columns[3].added_at < columns[5].added_at
+    assert stepped.query("SELECT sum(unit_price), count(_rescued) FROM sales") == [(Decimal(29), 0)]

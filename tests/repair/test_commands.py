@@ -8,28 +8,21 @@ import pytest
 
 from etl_cli.commands.inspect import inspect_file
 from etl_core.config.feed import Feed
-from etl_core.model.loads import warnings_among
 from tests.repair.stage import orders
 from tests.stages import COMMAND, json_lines, lakedrop
 
 
-def test_inspect_lists_the_abandoned_column_that_a_transform_is_given_and_warns_of_it(open_stage, tmp_path, capsys):
+def test_inspect_shows_the_columns_that_the_table_will_have_after_its_rebuild(open_stage, tmp_path, capsys):
     stage = open_stage(feeds=orders())
     stage.load("1", {"total": 1})
     (path := tmp_path / "2.json").write_text('{"total": 2.5}')
-    feed = Feed("orders", columns={"total": "float"}, transform="orders:transform")
     capsys.readouterr()
 
-    inspect_file(path, feed, stage.ledger.state, as_json=True)
+    inspect_file(path, Feed("orders", columns={"total": "string"}), stage.ledger.state, as_json=True)
 
     report = json.loads(capsys.readouterr().out)
-    assert [(column["name"], column["type"]) for column in report["columns"]] == [
-        ("total", "integer"),
-        ("total_2", "float"),
-    ]
-    (warning,) = warnings_among(report["notes"])
-    assert "transform is given total too" in warning
-    assert "lakedrop rebuild orders" in warning
+    assert [(column["name"], column["type"]) for column in report["columns"]] == [("total", "string")]
+    assert "rebuilt first, because total changes from integer to string" in report["notes"][0]
 
 
 @pytest.mark.interop
@@ -41,13 +34,24 @@ def test_a_wrong_type_is_mended_by_one_rebuild_and_a_wrong_file_is_erased(tmp_pa
     for day, totals in (("one", [10, 20]), ("two", [0.25, 1.5, 3])):
         (tmp_path / f"{day}.json").write_text(json_lines(*({"total": total} for total in totals)))
     (tmp_path / "types.json").write_text('{"fields": {"total": "decimal(12,2)"}}')
-    run("run", "one.json", "--set", "engine=auto", "--set", f"destination={destination}")
+    (tmp_path / "whole.json").write_text('{"fields": {"total": "integer"}}')
+    run(
+        "run",
+        "one.json",
+        "--set",
+        "schema_file=whole.json",
+        "--set",
+        "engine=auto",
+        "--set",
+        f"destination={destination}",
+    )
     assert run("run", "two.json")["summary"]["rescued"] == 2
     run("replay", "two.json", "--wait", "--set", "schema_file=types.json")
+    assert run("query", "SELECT sum(total)::DOUBLE AS total FROM etl_output") == [{"total": 34.75}]
 
     preview = run("rebuild", "etl_output", "--dry-run")
     assert (len(preview["files"]), preview["gone"]) == (2, [])
-    assert "total becomes one column, total (decimal(12,2))." in preview["changes"]
+    assert preview["changes"] == []
     queued = run("rebuild", "etl_output")["task"]
     ended = run("rebuild", "etl_output", "--wait")["task"]
     assert (ended["id"], ended["state"], ended["rows"]) == (queued["id"], "done", 5)

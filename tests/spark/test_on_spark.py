@@ -145,18 +145,18 @@ def test_a_transform_that_keeps_no_row_leaves_no_part(pipeline):
 def test_files_read_together_after_a_transform_comes_and_goes_and_a_struct_grows(pipeline, tmp_path, monkeypatch):
     steps = [
         ({"id": 1, "at": {"x": 1}}, None),
-        ({"id": 2, "at": {"x": 2}}, "retype"),
-        ({"id": 3, "at": {"x": 3, "y": 4}, "total": "high"}, None),
+        ({"id": 2, "at": {"x": 2}}, "with_total"),
+        ({"id": 3, "at": {"x": 3, "y": 4}, "total": 2.5}, None),
     ]
     for day, (record, transform) in enumerate(steps, 1):
         (loaded,) = pipeline.run(pipeline.land(lines(record)), transform=transform)
         (folder := tmp_path / "output" / f"year=2026/month=3/day={day}").mkdir(parents=True)
         (folder / "part.parquet").write_bytes(loaded.files[0])
-    output, names = str(tmp_path / "output"), ["id", "id_2", "total", "total_2", "at"]
+    output, names = str(tmp_path / "output"), ["id", "total", "at"]
     expected = [
-        (1, None, None, None, {"x": 1, "y": None}),
-        (None, "2", 1.5, None, {"x": 2, "y": None}),
-        (3, None, None, "high", {"x": 3, "y": 4}),
+        (1, None, {"x": 1, "y": None}),
+        (2, 1.5, {"x": 2, "y": None}),
+        (3, 2.5, {"x": 3, "y": 4}),
     ]
 
     in_duckdb = duckdb.read_parquet(f"{output}/**/*.parquet", union_by_name=True, hive_partitioning=True)

@@ -9,6 +9,10 @@ def retype(rows):
     return rows.withColumn("id", F.col("id").cast("string")).withColumn("total", F.lit(1.5))
 
 
+def with_total(rows):
+    return rows.withColumn("total", F.lit(1.5))
+
+
 def awkward_types(rows):
     return rows.select(
         "_source_record",

@@ -76,7 +76,8 @@ WITHOUT_LINEAGE = """
     deploy  storage.objectCreator       acme-processed-data scripts/
     deploy  storage.legacyBucketReader  acme-processed-data
     deploy  storage.legacyBucketReader  acme-etl-state
-    deploy  storage.objectViewer        acme-etl-state queue/
+    deploy  storage.objectViewer        acme-etl-state queue/ schema/ feeds/ ended/ ledger tasks.json sweep.json
+    deploy  storage.objectCreator       acme-etl-state queue/tasks/
 
     next-stage  run.viewer                  acme-etl-trigger
     next-stage  artifactregistry.reader     acme-images

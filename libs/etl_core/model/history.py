@@ -61,6 +61,8 @@ class Entry:
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+    # An earlier release wrote it, which rescued values that a column would now take.
+    predates_widening: bool = False
     # Of a first claim in a plan of several files: the commit that they are to share.
     commit: str = ""
 

@@ -76,8 +76,8 @@ def mostly_rescued(fits: Sequence[ColumnFit], columns: Columns, feed: Feed) -> I
         yield (
             f"{MOSTLY_RESCUED}{declared_path(chain, elements=False)} ({rescued[keys]:,} of "
             f"{rescued[keys] + filled[keys]:,}) do not fit its type, {chain[-1].type}{'[]' * chain[-1].repeated}. "
-            f"The column is null for them, and they are kept in _rescued. Declare {mend}. Then replay the file, "
-            "or rebuild the table so that the column keeps its name."
+            f"The column is null for them, and they are kept in _rescued. Declare {mend}. The table is "
+            "rebuilt with that change."
         )
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -29,7 +29,7 @@ class Column:
     type: str
     repeated: bool = False
     fields: tuple["Column", ...] = ()
-    # Its key now fills another column. It stays, so that old and new files agree.
+    # Nothing fills it. Until a rebuild, so is the first column of a key to which an earlier release gave a second.
     retired: bool = False
 
 
@@ -73,8 +73,10 @@ class Schema:
     input: tuple[Column, ...] = ()
     # The table. Each key here is the name of a column of `input`, or of a transform's result.
     output: tuple[Column, ...] = ()
-    # The paths that the latest load dropped or hashed, kept to tell when one is added.
-    redacted: tuple[str, ...] = ()
+    # By path, the rules of its rows that the columns do not show: a drop, a hash, or the format of a time.
+    rules: dict[str, str] = field(default_factory=dict, hash=False)
+    # The paths that earlier versions of the table hashed. Rows that a rebuild carried over still hold those hashes.
+    once_hashed: tuple[str, ...] = ()
     # Fixed by a named feed's first rows.
     partitioning: Partitioning | None = None
     widenings: tuple[Widening, ...] = ()

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Column, Columns, column_holds, live, new_names, width
+from etl_loader.errors import RulesChangedError
+from etl_loader.schema.columns import (
+    MAX_COLUMNS,
+    MAX_DEPTH,
+    Column,
+    Columns,
+    column_holds,
+    live,
+    new_names,
+    type_name,
+    width,
+)
 from etl_loader.schema.declarations import UNDECLARED, Declared
 from etl_loader.schema.paths import Key, Path
 from etl_loader.schema.stats import (
@@ -29,7 +40,7 @@ def grow(columns: Columns, stats: FieldStats, declared: Declared) -> Columns:
 
 
 def merge_into_table_schema(table: Columns, incoming: Columns, *, top: bool = True) -> Columns:
-    """The table's columns, plus one for each incoming column whose name and type it lacks."""
+    """The table's columns, plus the incoming ones that it lacks. Raises RulesChangedError if one has another type."""
     sources = {_identity(column.name, column): column for column in incoming}
     kept = []
     for column in table:
@@ -38,6 +49,11 @@ def merge_into_table_schema(table: Columns, incoming: Columns, *, top: bool = Tr
             replace(column, fields=merge_into_table_schema(column.fields, source.fields, top=False))
             if source and source.fields
             else column
+        )
+    taken = {column.key: column for column in table}
+    if retyped := [(taken[source.name], source) for source in sources.values() if source.name in taken]:
+        raise RulesChangedError(
+            [f"{old.name} changes from {type_name(old)} to {type_name(new)}" for old, new in retyped]
         )
     names = new_names([source.name for source in sources.values()], table, top=top)
     added = [
@@ -101,8 +117,6 @@ def _grown(columns: Columns, stats: FieldStats, declared: Declared, parents: _Ke
     for key in dict.fromkeys((*stats.fields, *declared.fields)):
         node, wanted = stats.fields.get(key) or FieldStats(), declared.fields.get(key)
         place = places.get(key)
-        if wanted and (place is None or not _satisfies(result[place], wanted)):
-            place = _redirect(result, key, wanted)
         if place is not None:
             result[place] = _grown_column(result[place], node, wanted or UNDECLARED, parents)
         elif wanted:
@@ -130,7 +144,7 @@ def _admitted(columns: Columns, stats: FieldStats, declared: Declared, parents: 
     return set() if parents and max(stats.new_keys, len(keys) + len(columns)) > MAX_FIELDS else set(keys)
 
 
-def _satisfies(column: Column, wanted: Declared) -> bool:
+def satisfies(column: Column, wanted: Declared) -> bool:
     """Whether the column has the declared type. A path through an array of objects may leave out the brackets."""
     if wanted.widens and column_holds(column, wanted.type, wanted.repeated):
         return True
@@ -139,15 +153,6 @@ def _satisfies(column: Column, wanted: Declared) -> bool:
     return column.type == wanted.type and (
         column.repeated == wanted.repeated or (column.repeated and bool(wanted.fields))
     )
-
-
-def _redirect(columns: list[Column], key: Key, wanted: Declared) -> int | None:
-    """Retires the key's column. Returns the index of an earlier one with the declared type, which is used again."""
-    own = [index for index, column in enumerate(columns) if column.key == key]
-    revived = next((index for index in own if _satisfies(columns[index], wanted)), None)
-    for index in own:
-        columns[index] = replace(columns[index], retired=index != revived)
-    return revived
 
 
 def _declared(key: Key, stats: FieldStats, wanted: Declared, parents: _Keys) -> Column:

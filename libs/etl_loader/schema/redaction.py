@@ -3,12 +3,10 @@
 import hashlib
 import hmac
 from collections.abc import Collection, Iterable
-from dataclasses import replace
 from typing import Any, Literal
 
 from etl_loader.errors import BadFileError
-from etl_loader.schema.columns import Column, Columns, live
-from etl_loader.schema.declarations import Declaration, Declared, arrange
+from etl_loader.schema.declarations import Declaration
 from etl_loader.schema.paths import spell
 from etl_loader.schema.protected_keys import Match, Place
 from etl_loader.schema.types import scalar_text
@@ -102,23 +100,6 @@ class Redactor:
 
 def needs_hash_key(declarations: Iterable[Declaration]) -> bool:
     return any(declaration.redaction == "hash" for declaration in declarations)
-
-
-def with_string_hashes(declared: Declared, columns: Columns) -> Declared:
-    """The declarations, with the type string for each hashed key whose column could not hold a hash."""
-
-    def retyped(declaration: Declaration) -> Declaration:
-        column = _column(columns, declaration.keys) if declaration.redaction == "hash" else None
-        if column is None or (column.type in ("string", "json") and column.repeated == declaration.repeated):
-            return declaration
-        return replace(declaration, type="string")
-
-    return arrange(map(retyped, declared.declarations)) if declared.redacts else declared
-
-
-def _column(columns: Columns, keys: tuple[str, ...]) -> Column | None:
-    column = live(columns).get(keys[0])
-    return _column(column.fields, keys[1:]) if column and keys[1:] else column
 
 
 def _doubtful_key(keys: tuple[str, ...], declaration: Declaration) -> BadFileError:

@@ -13,11 +13,12 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.loads import Failed, Load, Staged
 from etl_core.state.bucket import Bucket
-from etl_loader.errors import BadFileError
+from etl_loader.errors import BadFileError, RulesChangedError
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.partitioning import with_partitioning
 from etl_loader.schema.redaction import needs_hash_key
+from etl_loader.schema.rule_changes import rule_changes, with_rules
 from etl_loader.schema.store import SchemaStore, with_reference
 from etl_loader.staging.engine import Engine, Transform
 from etl_loader.staging.file_reading import FileReading
@@ -61,18 +62,20 @@ class Reading:
 
     def read(self) -> None:
         """Reads every record once, and writes it to staging under the columns that its task guessed."""
+        self._check_rules()
         while work := [(file, task) for file in self._not_failed() for task in file.unread()]:
             self._run(work)
 
     def conform(self) -> None:
         """Grows the schema to hold every file, and reads again the ranges that were written with other columns."""
-        self._round, self.schema = self._not_failed(), self._stored
+        self._check_rules()
+        self._round, self.schema = self._not_failed(), with_rules(self._stored, self._options.declared)
         # File by file, so that a batch gives the columns that its files would have given one at a time.
         for file in self._round:
             try:
                 self.schema = file.grown(self.schema)
             except BadFileError as error:
-                file.error = error.reason
+                file.fail(error)
         columns = self._options.written(self.schema)
         if work := [(file, task) for file in self._not_failed() for task in file.misread(self.schema, columns)]:
             self._run(work)
@@ -98,13 +101,18 @@ class Reading:
         results = {file.load.id: file.result(self.schema, self.before) for file in self.files}
         return {load_id: refer(one) if isinstance(one, Staged) else one for load_id, one in results.items()}
 
+    def _check_rules(self) -> None:
+        if changes := rule_changes(self._stored, self._options.feed, self._options.declared):
+            for file in self._not_failed():
+                file.fail(RulesChangedError(changes))
+
     def _settle_partitioning(self) -> None:
         for file in self._round:
             try:
                 if file.counts.rows:
                     self.schema = with_partitioning(self.schema, self._options.feed)
             except BadFileError as error:
-                file.error = error.reason
+                file.fail(error)
 
     def _not_failed(self) -> list[FileReading]:
         return [file for file in self.files if file.error is None]
@@ -131,7 +139,7 @@ def prepare_reading(
     except BadFileError as error:
         reading = Reading(loads, options, schemas, engine)
         for file in reading.files:
-            file.error = error.reason
+            file.fail(error)
         return reading
     return Reading(loads, options, schemas, engine, transform)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from itertools import islice
 from math import ceil
@@ -11,8 +11,7 @@ from etl_core.model.loads import Counts, Failed, Load, Staged, StagedObject
 from etl_core.surrogates import escape_surrogates
 from etl_loader.advice.hints import envelope_hints, folder_hints, keyed_file_error, map_hints, records_path_hints, some
 from etl_loader.advice.mostly_rescued import mostly_rescued
-from etl_loader.advice.rebuild_changes import moved_key_notes
-from etl_loader.errors import BadFileError
+from etl_loader.errors import BadFileError, RulesChangedError
 from etl_loader.reading.csv.names import KnownKeys
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import (
@@ -47,10 +46,16 @@ def range_starts(size: int, cores: int, tuning: Tuning) -> list[int]:
     return [size * index // count for index in range(count)]
 
 
+@dataclass(frozen=True)
+class Outdated(Failed):
+    """A file that cannot be loaded until its table has been rebuilt under the feed's present rules."""
+
+
 class FileReading:
     def __init__(self, load: Load, schema: Schema, options: ReadOptions, cores: int) -> None:
         self.load = load
         self.error: str | None = None
+        self._is_outdated = False
         self.options = options
         starts = range_starts(load.file.size, cores, options.tuning)
         stops = [*starts[1:], END_OF_FILE]
@@ -90,6 +95,9 @@ class FileReading:
         for outcome in self.outcomes:
             stats.merge(outcome.stats)
         return stats
+
+    def fail(self, error: BadFileError) -> None:
+        self.error, self._is_outdated = error.reason, isinstance(error, RulesChangedError)
 
     def accept(self, task: Task, outcome: Outcome) -> None:
         self._outcomes[task.start] = outcome
@@ -138,7 +146,9 @@ class FileReading:
     def result(self, schema: Schema, before: Schema) -> Staged | Failed:
         counts = self.counts
         if self.error:
-            return failed(self.load, self.error, Counts(counts.records, 0, counts.rejected, 0))
+            failure = failed(self.load, self.error, Counts(counts.records, 0, counts.rejected, 0))
+            is_outdated = self._is_outdated or any(outcome.is_outdated for outcome in self.outcomes)
+            return Outdated(failure.error, failure.counts) if is_outdated else failure
         parts, rows = self._transformed or (self.parts, counts.rows)
         # Nobody knows what a transform did to a column, even to one that kept its name.
         copied = () if self.options.feed.transform else self.options.written(schema)
@@ -200,7 +210,6 @@ def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
     yield from mostly_rescued(
         [outcome.column_fit for outcome in outcomes], file.options.written(schema), file.options.feed
     )
-    yield from moved_key_notes(schema, file.options.feed)
     if counts.rejected:
         yield f"Rejected {counts.rejected:,} of {counts.records:,} records. {file.first_rejects[0]}"
     if outcomes[-1].findings.ends_mid_record:
@@ -211,7 +220,7 @@ def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
     if counts.rescued:
         paths = [f"{path[:_NAME_LENGTH]} ({count:,})" for path, count in file.rescued_paths.most_common()]
         yield f"Kept in _rescued: {some(paths)}."
-    yield from _declaration_notes(file.options.declared, outcomes, file.stats, schema, before)
+    yield from _declaration_notes(file.options.declared, outcomes, file.stats, schema)
     yield from _hints(file, schema)
     if before.input and (
         added := [spell(path)[:_NAME_LENGTH] for path in _added(schema.input, before.input, file.stats)]
@@ -245,13 +254,8 @@ def _added(columns: Columns, before: Columns, stats: FieldStats) -> Iterator[tup
 
 
 def _declaration_notes(
-    declared: Declared, outcomes: Sequence[Outcome], stats: FieldStats, schema: Schema, before: Schema
+    declared: Declared, outcomes: Sequence[Outcome], stats: FieldStats, schema: Schema
 ) -> Iterator[str]:
-    if before.input and (added := [path for path in schema.redacted if path not in before.redacted]):
-        yield (
-            f"Rows and rejects that were loaded before the drop or hash of {', '.join(added)} still hold its values. "
-            "Run `lakedrop rebuild` to remove them."
-        )
     for path in sorted(set[str]().union(*(outcome.withheld for outcome in outcomes))):
         yield f"A parent of {path} was not an object, so it may hold that value and was left out whole."
     reasons = {path: why for outcome in reversed(outcomes) for path, why in outcome.rescue_reasons.items()}

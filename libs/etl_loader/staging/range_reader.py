@@ -8,7 +8,7 @@ from functools import partial
 
 from etl_core.model.loads import Counts
 from etl_loader.advice.hints import describe_first
-from etl_loader.errors import BadFileError, MalformedError
+from etl_loader.errors import BadFileError, MalformedError, RulesChangedError
 from etl_loader.reading.batches import BatchRules
 from etl_loader.reading.chunk import Chunk, Reject
 from etl_loader.reading.formats import open_reader
@@ -68,6 +68,7 @@ class _Range:
                 outcome.columns, outcome.parts = self._writer.columns, self._parts.finish()
             outcome.rejects = self._rejects.finish()
         except BadFileError as error:
+            outcome.is_outdated = isinstance(error, RulesChangedError)
             place = "" if error.at is None else f"At {self._reader.place(error.at)}: "
             outcome.error = place + error.reason + (self._quote(error.at) if isinstance(error, MalformedError) else "")
         finally:

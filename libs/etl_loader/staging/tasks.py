@@ -14,7 +14,6 @@ from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.declarations import Declared
 from etl_loader.schema.growth import as_table_columns, grow, merge_into_table_schema
-from etl_loader.schema.redaction import with_string_hashes
 from etl_loader.schema.stats import FieldStats
 
 END_OF_FILE = 2**63 - 1
@@ -69,10 +68,9 @@ class ReadOptions:
     held_bytes: dict[str, int] = field(default_factory=dict)
 
     def grown(self, schema: Schema, stats: FieldStats) -> Schema:
-        columns = grow(schema.input, stats, with_string_hashes(self.declared, schema.input))
+        columns = grow(schema.input, stats, self.declared)
         output = schema.output if self.feed.transform else self.grown_table(schema.output, columns)
-        redacted = tuple(sorted(item.path for item in self.declared.declarations if item.redaction))
-        return replace(schema, input=columns, output=output, redacted=redacted)
+        return replace(schema, input=columns, output=output)
 
     def grown_table(self, table: Columns, columns: Columns) -> Columns:
         grown = merge_into_table_schema(table, columns)
@@ -109,6 +107,8 @@ class Outcome:
     # Where the next range's first record is. None at the end of the file.
     ended: Position | None = None
     error: str | None = None
+    # Whether that error is one that a rebuild of the table mends.
+    is_outdated: bool = False
     stats: FieldStats = field(default_factory=FieldStats)
     # The columns of `parts`. None when they changed along the way, and the parts were given up.
     columns: Columns | None = None

@@ -23,6 +23,7 @@ from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import SwapAbandonedError
 from etl_loader.errors import BadFileError
 from etl_loader.schema.store import schema_folder
+from etl_loader.tasks.required_rebuild import is_still_required
 from etl_loader.tasks.steps import TaskRun
 from etl_loader.tasks.survey import save_common_schema
 
@@ -73,23 +74,30 @@ class Rebuild(TaskRun):
 
     def survey(self) -> Step:
         """Queues a first reading of every file, for the types of its values."""
+        try:
+            if self.task.is_required and not is_still_required(self.job, self.task):
+                return self.step.end(TaskOutcome("done", f"{self.task.title} is no longer needed."))
+        except BadFileError as error:
+            return self._stop(error.reason)
         if refusal := self.job.destination.swap_refusal(self.version):
             return self._stop(refusal)
-        self._queue(surveys := self._again(self._live_table().live, survey=True))
+        table = self._live_table()
+        self._queue(surveys := self._again([*table.live, *self._waiting(table)], survey=True))
         return self.step.then("infer", files=len(surveys))
 
     def infer(self) -> Step:
         """Makes the schema from all the files together, and starts to fill the new table."""
-        live = self._live_table().live
-        entries = self._own(survey=True).last_entries(self._again(live, survey=True))
-        if stop := self._stop_for_failures(entries):
+        table, own = self._live_table(), self._own(survey=True)
+        if stop := self._stop_for_failures(own.last_entries(self._again(table.live, survey=True))):
             return stop
+        waiting = self._waiting(table)
+        entries = own.last_entries(self._again([*table.live, *waiting], survey=True))
         surveyed = [entry.load for entry in entries if entry.state == "loaded"]
         try:
             save_common_schema(self.job, self.version, surveyed)
         except BadFileError as error:
             return self._stop(error.reason)
-        return self._fill(live)
+        return self._fill(table.live, waiting)
 
     def fill(self) -> Step:
         """Queues the files that the new table lacks, while the live one goes on taking others."""
@@ -169,11 +177,18 @@ class Rebuild(TaskRun):
             return self.step.end(outcome)
         return self.step.then("survey", version=f"{self.task.id}__{self.step.number}", files=0)
 
-    def _fill(self, live: Sequence[Load]) -> Step:
+    def _waiting(self, table: _Loads) -> list[Load]:
+        """The loads that wait for this rebuild, if they alone may show what types a transform gives now.
+
+        They are loaded with the others, and `check` takes their rows out again.
+        """
+        return list(filter(self.job.ledger.awaits_task, table.unfinished)) if self.task.feed.transform else []
+
+    def _fill(self, live: Sequence[Load], waiting: Sequence[Load] = ()) -> Step:
         own, wanted = self._own(), self._again(live)
         if stop := self._stop_for_failures(own.last_entries(wanted)):
             return stop
-        self._queue(missing := [load for load in wanted if load.id not in own.ended])
+        self._queue(missing := [load for load in (*wanted, *self._again(waiting)) if load.id not in own.ended])
         is_near = len(missing) <= _FEW_FILES and sum(load.file.size for load in missing) <= _FEW_BYTES
         action = "check" if is_near or self.step.number >= _MOST_STEPS_UNHELD else "fill"
         return self.step.then(action, files=len(wanted))
@@ -199,9 +214,12 @@ class Rebuild(TaskRun):
         return _Loads.of(entry for history in histories for entry in history.entries)
 
     def _queue(self, loads: Sequence[Load]) -> None:
-        """A file of which no copy is left is queued too. It fails, and is named with the others."""
+        """A file of which no copy is left is queued too, and its rows are carried over."""
         ledger = self.job.ledger
         stored = stored_generations(self.job.raw, {load.file.name for load in loads})
+        if self.task.feed.transform and not any(load.survey for load in loads):
+            # The transform's results decide the types, so rows that are carried over wait for a later step.
+            loads = [load for load in loads if readable_copy(load.file, stored[load.file.name])] or loads
 
         def add(load: Load) -> None:
             load = replace(load, file=readable_copy(load.file, stored[load.file.name]) or load.file)

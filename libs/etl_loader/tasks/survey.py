@@ -9,6 +9,7 @@ from etl_loader.errors import BadFileError
 from etl_loader.run import JobRun, Unread
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.paths import Key
+from etl_loader.schema.rule_changes import hashed_paths, with_rules
 from etl_loader.schema.stats import FieldStats, TypeCounts
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.driver import Reading, with_declarations
@@ -63,7 +64,9 @@ def save_common_schema(job: JobRun, version: str, surveyed: Sequence[Load]) -> N
         for stored in filter(None, state.each(state.read, names[start : start + _READ_AT_ONCE])):
             stats.merge(decode(_StoredStats, stored.text, stored.name).stats())
     if stats.fields:
-        SchemaStore(state, job.plan.feed.name, version).save_successor(_options(job).grown(Schema(), stats))
+        options, old = _options(job), SchemaStore.of_live_table(state, job.plan.feed).latest()
+        empty = with_rules(Schema(once_hashed=hashed_paths(old)), options.declared)
+        SchemaStore(state, job.plan.feed.name, version).save_successor(options.grown(empty, stats))
 
 
 class _NoSchema:

@@ -65,8 +65,9 @@ module "state" {
     { role = "roles/storage.objectUser", members = concat([module.trigger.member], local.loaders) },
     { role = "roles/storage.legacyBucketReader", members = concat([module.trigger.member], local.loaders, var.operators, local.deployers) },
     { role = "roles/storage.objectViewer", members = var.operators },
-    # Before a rollback, a deployer looks at which formats the stage holds.
-    { role = "roles/storage.objectViewer", members = local.deployers, folders = ["queue/"] },
+    # A deployer looks at the stage's formats, schemas and ledger, and asks for rebuilds. It reads no rows.
+    { role = "roles/storage.objectViewer", members = local.deployers, folders = ["queue/", "schema/", "feeds/", "ended/", "ledger", "tasks.json", "sweep.json"] },
+    { role = "roles/storage.objectCreator", members = local.deployers, folders = ["queue/tasks/"] },
     { role = "roles/storage.objectCreator", members = var.operators, folders = ["queue/"] },
   ]
 }

@@ -1,5 +1,6 @@
 """What a deploy says of the feeds, and when it needs --yes."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,13 +8,18 @@ import pytest
 from etl_cli.project.feed_file import parse_project
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.feed_changes import feed_changes
+from etl_core.clock import Clock
 from etl_core.errors import LakedropError
 from etl_core.gcp.storage import GcsBucket
+from etl_core.model.history import Entry
+from etl_core.model.loads import Counts
+from etl_core.state.activity import EndedIndex
 from etl_core.state.documents import encode
+from etl_core.state.ledger import Ledger
 from etl_core.state.shipped_feeds import SHIPPED_FEEDS
-from etl_loader.schema.columns import Schema
+from etl_loader.schema.columns import Column, Partitioning, Schema
 from etl_loader.schema.store import SchemaStore
-from tests.values import stage
+from tests.values import load, stage
 
 
 def feed(name, files, *lines):
@@ -48,7 +54,7 @@ HASH, DROP = (f'columns."who.email" = {{ {word} = true }}\n' for word in ("hash"
     ],
 )
 def test_every_change_is_listed_and_the_risky_ones_need_yes(before, after, risk):
-    changes = feed_changes(stage(), release(before), release(after), has_loaded=lambda _: True)
+    changes = feed_changes(stage(), release(before), release(after))
 
     assert changes
     assert [risk in change.description for change in changes if change.needs_yes] == ([True] if risk else [])
@@ -75,14 +81,30 @@ def test_a_release_ships_what_its_feeds_name_and_a_risky_rollback_needs_yes(chec
     assert checkout.live("dev") == first["version"]
 
 
-def test_other_partitioning_is_refused_once_the_table_has_rows(checkout):
+def test_a_change_that_leaves_rows_behind_shows_its_size_and_queues_the_rebuild_after_a_yes(checkout):
     dev, project = checkout.apply("dev"), checkout.folder / "lakedrop.toml"
+    ledger = Ledger(GcsBucket(checkout.cloud.google.storage(), dev.state_bucket), Clock())
     project.write_text(ORDERS)
-    checkout.deploy("dev")
+    first = checkout.deploy("dev")["version"]
     project.write_text(ORDERS + 'partition_by = "at"\ncolumns.at = "date"')
     assert not any(change["needs_yes"] for change in checkout.deploy("dev", "--dry-run")["feed_changes"])
-    schemas = SchemaStore(GcsBucket(checkout.cloud.google.storage(), dev.state_bucket), "orders")
-    schemas.save_successor(Schema())
+    columns, now = (Column("at", "at", "string"),), ledger.clock.now()
+    SchemaStore(ledger.state, "orders").save_successor(Schema(0, columns, columns, partitioning=Partitioning()))
+    EndedIndex(ledger.state).add([Entry(replace(load(), feed="orders"), "loaded", now, counts=Counts(7, 7))], now)
 
-    with pytest.raises(LakedropError, match="lakedrop rebuild orders"):
+    with pytest.raises(LakedropError, match=r"from string to date; partitions go by at.* 1 file.* 7 row.*--yes"):
+        checkout.deploy("dev")
+    checkout.deploy("dev", "--dry-run")
+    assert (checkout.live("dev"), ledger.tasks.requests().tasks) == (first, {})
+
+    checkout.deploy("dev", "--yes")
+    checkout.deploy("dev")
+    ((task, _),) = ledger.tasks.requests().tasks.values()
+    assert (task.kind, task.feed.partition_by, task.is_required) == ("rebuild", "at", True)
+    # The rows still follow the first release's rules.
+    assert not any(change["needs_yes"] for change in checkout.deploy("dev", "--version", first)["feed_changes"])
+
+    checkout.write_transform("one")
+    project.write_text(ORDERS + 'transform = "marks:mark"')
+    with pytest.raises(LakedropError, match="rebuilt if its changed transform"):
         checkout.deploy("dev")

@@ -188,15 +188,11 @@ def test_a_mixture_of_two_declared_spellings_fails_the_file(table):
     assert "differs only in case" in table.refusal(lines({"c": {"SSN": 1}}), fields=fields)
 
 
-def test_a_rule_that_is_added_later_warns_once_and_empties_the_column(either_path):
+def test_a_drop_or_hash_that_is_added_later_loads_nothing_until_a_rebuild(either_path):
     text, fields = lines({"ssn": "x", "phone": 5}) * 3, {"ssn": {"drop": True}, "phone": {"hash": True}}
     either_path.load(text)
 
-    first, second = either_path.load(text, fields=fields), either_path.load(text, fields=fields)
-
-    assert first.rows == second.rows == [{"phone_2": digest("5")}] * 3
-    assert "before the drop or hash of phone, ssn still hold its values. Run `lakedrop rebuild`" in first.notes
-    assert "still hold its values" not in second.notes + Table().load(text, fields=fields).notes
+    assert "ssn is dropped; phone is hashed" in either_path.refusal(text, fields=fields)
 
 
 @pytest.mark.parametrize("text", ['{"a": x-7391-}', '{"a" "-7391-"}', '[{"a": 1} "-7391-"]', "x-7391-"])

@@ -1,6 +1,7 @@
 """`lakedrop deploy` and `lakedrop doctor`."""
 
-from dataclasses import asdict
+import sys
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,10 @@ from etl_cli.release.bundle import build_release
 from etl_cli.release.deployed_stage import TRIGGER_IMAGE, read_stage
 from etl_cli.release.feed_changes import FeedChange, changes_on
 from etl_cli.release.health_checks import examine
+from etl_cli.release.outdated_tables import require_rebuild
 from etl_cli.release.rollout_steps import Step, check_formats, live_version, mismatch, steps, stored_release
 from etl_cli.scaffold.project_files import VENDOR, vendor_differs
+from etl_cli.targets.target import Target
 from etl_core.errors import LakedropError
 
 _OTHER_MODULES = (
@@ -34,7 +37,7 @@ def deploy(
         typer.Option(help="The folder with your feeds and transforms.", show_default="this folder"),
     ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Allow the changes of feeds that --dry-run marks as needing it.")
+        bool, typer.Option("--yes", help="Allow rebuilds and risky changes of feeds without being asked.")
     ] = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
@@ -68,6 +71,11 @@ def deploy(
         if not dry_run and (warning := _take(step)):
             say(warning, "yellow", errors=True)
             warnings.append(warning)
+    # Only now, so that the release which takes the requests has the new rules.
+    feeds = replace(target.stage, feed_file=release.feed_file).feeds
+    for name in (change.feed for change in changes if change.feed and change.rebuilds and not dry_run):
+        require_rebuild(Target(target.stage, target.google).ledger, feeds[name])
+        say(f"The rebuild of {name} is queued. To follow it: lakedrop status --stage {stage}", errors=as_json)
 
     if as_json:
         image = target.image(TRIGGER_IMAGE, release.version)
@@ -91,10 +99,12 @@ def deploy(
 def _review(changes: list[FeedChange], *, allowed: bool, as_json: bool) -> None:
     for change in changes:
         if change.needs_yes:
-            say(f"{change.description} This needs --yes.", "yellow", errors=as_json)
+            say(f"{change.description} This needs a yes.", "yellow", errors=as_json)
         else:
             say(change.description, errors=as_json)
     if not allowed and (risky := [change.description for change in changes if change.needs_yes]):
+        if not as_json and sys.stdin.isatty() and typer.confirm("Go ahead?"):
+            return
         raise LakedropError(f"Nothing was changed. {' '.join(risky)} If that is meant, deploy again with --yes.")
 
 

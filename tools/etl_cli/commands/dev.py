@@ -11,7 +11,7 @@ from etl_cli.output.terminal import say
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.ignored_objects import IgnoredSample, IgnoredWatch
 from etl_cli.targets.local_lineage import lineage_page
-from etl_cli.targets.target import Target, check_partitioning
+from etl_cli.targets.target import Target
 from etl_core.destinations.locations import IcebergLocation, iceberg_location
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.model.loads import INPUT
@@ -36,10 +36,6 @@ def dev(sets: Sets = None, source: Source = None, folder: Dir = None) -> None:
     choice = choose_stage(folder, None, sets, source)
     with suppress(KeyboardInterrupt), open_target(choice, "serve") as target:
         assert isinstance(target, RunningTarget)
-        # A queued rebuild needs the stage to run.
-        queued = target.ledger.tasks.requests().tasks.values()
-        rebuilt = {task.feed.name for task, _ in queued if task.kind == "rebuild"}
-        check_partitioning(target, target.stage.feeds.keys() - rebuilt)
         say("The local stage is running. Ctrl-C stops it.", "bold")
         _introduce(target)
         _introduce_catalog(target)

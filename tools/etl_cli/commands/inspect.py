@@ -12,6 +12,7 @@ from rich.text import Text
 
 from etl_cli.options import AsJson, Dir, SetsOnce, Source, StageName, UsageError, choose_stage, find_feed
 from etl_cli.output.terminal import console, plain, print_json, say, table
+from etl_cli.release.outdated_tables import changed_rules
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import chosen_settings, stage_exists
 from etl_core.config.feed import DEFAULT_FEED, Feed
@@ -129,7 +130,10 @@ class _DryRun:
 
 def inspect_file(path: Path, feed: Feed, state: Bucket | None, *, as_json: bool) -> bool:
     """Prints what loading the file would do to the table as it is now. False when the file would fail."""
-    report = _report(path, feed, SchemaStore.of_live_table(state, feed).latest() if state else Schema())
+    changes = changed_rules(state, feed, lambda _: _schema_text(feed.schema_file)) if state else []
+    report = _report(path, feed, SchemaStore.of_live_table(state, feed).latest() if state and not changes else Schema())
+    if changes:
+        report["notes"] = [f"The table would be rebuilt first, because {'; '.join(changes)}.", *report["notes"]]
     if as_json:
         print_json(report)
     else:

@@ -27,7 +27,7 @@ from etl_cli.output.reports import all_histories, file_report, find_history, sel
 from etl_cli.output.terminal import print_json, say, say_first
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.progress import AwaitedLoad, wait_for
-from etl_cli.targets.target import Target, check_partitioning
+from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
@@ -143,7 +143,6 @@ def _feeds_in(history: History, feeds: Mapping[str, Feed]) -> list[Feed]:
 def _queue(
     target: Target, loads: Sequence[Load], files_per_batch: int, *, wait: bool, dry_run: bool, as_json: bool
 ) -> None:
-    check_partitioning(target, (load.feed for load in loads))
     ledger = target.ledger
     if not dry_run:
         ledger.state.each(lambda load: ledger.queue.add(Ticket(load, ledger.clock.now(), files_per_batch)), loads)

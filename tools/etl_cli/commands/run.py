@@ -13,7 +13,6 @@ from etl_cli.output.terminal import say
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.object_names import landing_names, project_names
 from etl_cli.targets.progress import AwaitedLoad, wait_for
-from etl_cli.targets.target import check_partitioning
 from etl_core.model.routing import Ignored, route
 
 
@@ -39,7 +38,6 @@ def run(
         names = landing_names(files, choice.folder, object_name(prefix))
     with open_target(choice, "run") as target:
         takers = {name: route(target.stage, name) for name in names}
-        check_partitioning(target, (taker.name for taker in takers.values() if not isinstance(taker, Ignored)))
         landed, ignored = [], []
         for name, path in names.items():
             generation = target.land(name, path)

@@ -26,6 +26,7 @@ from etl_cli.options import (
 from etl_cli.output.reports import STATES, FileReport, UnknownFileError, all_reports, find_history, selected_histories
 from etl_cli.output.task_reports import unended_tasks
 from etl_cli.output.terminal import cell, console, plain, print_json, say, table
+from etl_cli.release.outdated_tables import in_bucket, outdated_tables
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.ignored_objects import IgnoredSample, find_ignored, ignored_object
 from etl_cli.targets.saved_settings import stage_exists
@@ -68,7 +69,7 @@ def status(
 
     with open_target(choice, "read") as target, collecting_unreadable() as unreadable:
         named = _find(target, name, as_json=as_json) if name else None
-        histories = [named] if named else selected_histories(target.ledger, selection)
+        histories = [named] if named else list(selected_histories(target.ledger, selection))
         reports = all_reports(target.ledger, histories, selection)
         # A feed that a deploy has removed still has files to show.
         if feed and not reports:
@@ -79,6 +80,7 @@ def status(
         problems = dict.fromkeys([*last_problems(target.ledger.state), *sorted(unreadable), *unsearched])
         answer = files_json(target, reports, ignored) | {"problems": list(problems)}
         answer["tasks"] = list(map(asdict, unended_tasks(target.ledger, feed)))
+        answer["needs_rebuild"] = _outdated(target, [history for _, history in histories], feed)
         if named:
             answer |= _details(target, target.ledger.history(named[0]), with_log=log)
     if as_json:
@@ -103,6 +105,13 @@ def _find(target: Target, name: str, *, as_json: bool) -> tuple[str, History]:
         raise
 
 
+def _outdated(target: Target, histories: Sequence[History], feed_name: str | None) -> dict[str, str]:
+    feeds = [feed for feed in target.stage.feeds.values() if feed_name in (None, feed.name)]
+    live = [entry for history in histories for table_id in history.table_ids for entry in history.live(table_id)]
+    texts = in_bucket(target.stage, target.bucket(target.stage.processed_bucket))
+    return outdated_tables(target.ledger, feeds, live, texts)
+
+
 def _noting_wait(target: Target, report: FileReport) -> FileReport:
     """Adds to a queued file's report what it waits for, and how to give that up."""
     if report.state != "queued":
@@ -111,7 +120,7 @@ def _noting_wait(target: Target, report: FileReport) -> FileReport:
         report = replace(report, error=removed_feed_reason(report.feed))
     notes = [f"To give its load up: lakedrop cancel {report.load_id}"] if report.error else []
     for holder in target.ledger.tasks.recent().active:
-        if holder.held_table and (holder.task.feed.name, holder.task.feed.destination) == (
+        if (holder.held_table or holder.holds_files) and (holder.task.feed.name, holder.task.feed.destination) == (
             report.feed,
             report.destination,
         ):
@@ -156,10 +165,20 @@ def _describe(answer: dict[str, Any], reports: Sequence[FileReport], *, only_sum
     say(summary_line(answer["summary"]))
     if unloaded := sum(bool(report.unloaded_at) for report in reports):
         say(f"Of those loaded, {unloaded:,} were unloaded again, and have no rows.")
+    _describe_stage(answer)
+    _describe_file(answer)
+
+
+def _describe_stage(answer: dict[str, Any]) -> None:
     for task in answer["tasks"]:
         say(task["message"] + (f" To give it up: {task['cancel']}" if task["cancel"] else ""), "cyan")
+    for feed_name, reason in answer["needs_rebuild"].items():
+        say(f"{reason} Run `lakedrop rebuild {feed_name}`.", "yellow")
     for problem in answer["problems"]:
         say(f"Problem: {problem}", "yellow")
+
+
+def _describe_file(answer: dict[str, Any]) -> None:
     if steps := answer.get("history"):
         say("\nHistory:")
         steps = [step | {"state": "unloaded"} if step["unloaded"] else step for step in steps]

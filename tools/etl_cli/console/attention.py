@@ -72,6 +72,8 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
         yield Item(
             "bad", f"{name} did not {task.kind}", task.message, "Mend the cause, then:", [task.kind, name], place
         )
+    if reason := snapshot.outdated.get(name):
+        yield Item("warn", f"{name} needs a rebuild", reason, "One rebuild mends it:", ["rebuild", name], place)
     if summary["late"]:
         yield Item(
             "warn",
@@ -82,7 +84,9 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
             place,
         )
     if held := [
-        entry for entry in files.in_state(feed, "queued") if entry.cause not in (None, "needs_spark", "deferred")
+        entry
+        for entry in files.in_state(feed, "queued")
+        if entry.cause not in (None, "needs_spark", "deferred", "task")
     ]:
         yield Item(
             "warn",
@@ -98,8 +102,8 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
             "warn",
             f"A column of {name} is mostly null in {_files(len(warned))}",
             warnings_among(warned[0].notes)[0],
-            "Declare the column, then:",
-            ["rebuild", name],
+            "Declare the column. The table is rebuilt with the change:",
+            ["dev"] if snapshot.is_local else ["deploy"],
             place,
             warned[0].load.file.name,
         )

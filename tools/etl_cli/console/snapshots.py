@@ -9,6 +9,7 @@ from itertools import islice
 from etl_cli.console.files import FileIndex, Files
 from etl_cli.options import Selection
 from etl_cli.output.task_reports import TaskReport, task_report
+from etl_cli.release.outdated_tables import in_bucket, outdated_tables
 from etl_cli.targets.ignored_objects import find_ignored
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
@@ -47,6 +48,8 @@ class Snapshot:
     # The newest comes first.
     tasks: Sequence[TaskReport]
     problems: Sequence[str]
+    # By feed, why its table needs a rebuild.
+    outdated: Mapping[str, str]
 
 
 class SnapshotReader:
@@ -90,6 +93,11 @@ class SnapshotReader:
         else:
             totals = feed_totals(feeds, files.ended, files.live, (entry.load for entry in files.waiting))
             revision = last.revision + 1 if last else 0
+        if last and revision == last.revision:
+            outdated = last.outdated
+        else:
+            texts = in_bucket(target.stage, target.bucket(target.stage.processed_bucket))
+            outdated = outdated_tables(ledger, feeds.values(), list(files.live), texts)
         self._last = Snapshot(
             revision=revision,
             read_at=ledger.clock.now(),
@@ -104,6 +112,7 @@ class SnapshotReader:
             unlisted=self._unlisted,
             tasks=tasks,
             problems=problems,
+            outdated=outdated,
         )
         return self._last
 

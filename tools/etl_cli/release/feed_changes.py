@@ -1,21 +1,29 @@
 """How a deploy would change a stage's feeds, and which of the changes need the user's consent."""
 
-from collections.abc import Callable, Iterator
+import io
+import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache
 
 from etl_cli.output.terminal import shown
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
 from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
+from etl_cli.release.outdated_tables import changed_rules, in_release
+from etl_core.clock import Clock
 from etl_core.config.feed import FEED_KEYS, Feed
-from etl_core.config.stage import Stage
+from etl_core.config.stage import PACKAGE, Stage
 from etl_core.errors import LakedropError
+from etl_core.model.loads import SourceFile
+from etl_core.state.activity import Activity
+from etl_core.state.documents import NEWEST_FORMAT
+from etl_core.state.ledger import Ledger
 from etl_core.state.shipped_feeds import WITH_FEEDS
 from etl_loader.errors import BadFileError
 from etl_loader.schema.declarations import feed_declarations
-from etl_loader.schema.store import schema_folder
+from etl_loader.schema.store import SchemaStore
 
 
 @dataclass(frozen=True)
@@ -24,30 +32,68 @@ class FeedChange:
     feed: str | None
     description: str
     needs_yes: bool = False
+    # Whether the deploy queues a rebuild of the feed's table.
+    rebuilds: bool = False
 
 
 def changes_on(target: Deployed, live_version: str | None, release: Release) -> list[FeedChange]:
     if live_version is None:
         return [_added(feed) for feed in release.feed_file.feeds]
     if live_version == release.version:
-        return []
+        # A deploy that was cut off, or whose rebuild failed, may have left one to do.
+        return list(_rebuilds(target, release, release))
     live = None
     # A deploy is the remedy for a damaged release, so that must not stop it.
     with suppress(LakedropError):
         live = fetch_release(target.google.storage(), target.stage.processed_bucket, live_version)
     if live is None and (live_version.endswith(WITH_FEEDS) or target.stage.settings.schema_file):
-        return [FeedChange(None, f"The live release {live_version} cannot be read, so any feed may change.", True)]
-    return feed_changes(target.stage, live or Release(live_version, {}), release, partial(_has_loaded, target))
+        unknown = FeedChange(None, f"The live release {live_version} cannot be read, so any feed may change.", True)
+        return [unknown, *_rebuilds(target, release, release)]
+    live = live or Release(live_version, {})
+    return [*feed_changes(target.stage, live, release), *_rebuilds(target, live, release)]
 
 
-def _has_loaded(target: Deployed, feed_name: str) -> bool:
-    """Whether the feed has a schema. It only lists, since a deployer may not read the state bucket's objects."""
+def _rebuilds(deployed: Deployed, live: Release, release: Release) -> Iterator[FeedChange]:
+    """The tables whose rows the release's rules would leave behind, each with the size of its rebuild."""
+    if release.reads_format < NEWEST_FORMAT:
+        return  # It could not read the request.
     from etl_core.gcp.storage import GcsBucket
 
-    return any(GcsBucket(target.google.storage(), target.stage.state_bucket).names(schema_folder(feed_name)))
+    stage = replace(deployed.stage, feed_file=release.feed_file)
+    ledger = Ledger(GcsBucket(deployed.google.storage(), stage.state_bucket), Clock())
+    before = replace(stage, feed_file=live.feed_file).feeds
+
+    @cache
+    def loaded() -> list[tuple[str, SourceFile, int]]:
+        (activity := Activity(ledger)).refresh()
+        return [(entry.load.table_id, entry.load.file, entry.counts.rows) for entry in activity.live()]
+
+    def cost(feed: Feed) -> str:
+        own = [(file.size, rows) for table_id, file, rows in loaded() if table_id == feed.table_id]
+        size = f"{len(own):,} file(s), {sum(size for size, _ in own):,} bytes, {sum(rows for _, rows in own):,} row(s)"
+        return f"That reads {size}, twice. Its new files wait meanwhile."
+
+    for name, feed in stage.feeds.items():
+        has_new_code = _user_code(live) != _user_code(release) or feed.transform != before.get(name, feed).transform
+        if changes := changed_rules(ledger.state, feed, in_release(release.files)):
+            if not any(task.is_required for task in ledger.tasks.rebuilds(feed)):
+                description = f"The table {name} will be rebuilt, because {'; '.join(changes)}. {cost(feed)}"
+                yield FeedChange(name, description, needs_yes=True, rebuilds=True)
+        elif feed.transform and has_new_code and SchemaStore.of_live_table(ledger.state, feed).latest().output:
+            description = f"The table {name} will be rebuilt if its changed transform gives a column another type."
+            yield FeedChange(name, f"{description} {cost(feed)}", needs_yes=True)
 
 
-def feed_changes(stage: Stage, live: Release, release: Release, has_loaded: Callable[[str], bool]) -> list[FeedChange]:
+def _user_code(release: Release) -> dict[str, int]:
+    """The checksum of each of the release's modules that is not Lakedrop's."""
+    if PACKAGE not in release.files:
+        return {}
+    with zipfile.ZipFile(io.BytesIO(release.files[PACKAGE])) as package:
+        own = ("etl_core/", "etl_loader/", "etl_spark/")
+        return {item.filename: item.CRC for item in package.infolist() if not item.filename.startswith(own)}
+
+
+def feed_changes(stage: Stage, live: Release, release: Release) -> list[FeedChange]:
     old, new = (replace(stage, feed_file=one.feed_file) for one in (live, release))
     before, after = old.feeds, new.feeds
     changes = [_added(feed) for name, feed in after.items() if name not in before]
@@ -55,7 +101,7 @@ def feed_changes(stage: Stage, live: Release, release: Release, has_loaded: Call
         if name not in after:
             changes.append(FeedChange(name, f"Feed {name} is removed. Its table stays, and its queued files wait."))
             continue
-        changes += _changed_keys(feed, after[name], has_loaded)
+        changes += _changed_keys(feed, after[name])
         if feed.schema_file and _schema_file(feed, live) != _schema_file(feed, release):
             changes.append(FeedChange(name, f"Feed {name} has changes in its schema file."))
         # A schema file that cannot be used fails every file, and so lets no value through.
@@ -70,7 +116,7 @@ def _added(feed: Feed) -> FeedChange:
     return FeedChange(feed.name, f"Feed {feed.name} is added, and takes {', '.join(feed.files)}. {backfill}")
 
 
-def _changed_keys(old: Feed, new: Feed, has_loaded: Callable[[str], bool]) -> Iterator[FeedChange]:
+def _changed_keys(old: Feed, new: Feed) -> Iterator[FeedChange]:
     for key in FEED_KEYS:
         before, after = getattr(old, key), getattr(new, key)
         if before == after:
@@ -82,9 +128,6 @@ def _changed_keys(old: Feed, new: Feed, has_loaded: Callable[[str], bool]) -> It
         change = f"Feed {new.name} changes {key} from {shown(before)} to {shown(after)}."
         if key == "destination":
             yield FeedChange(new.name, f"{change} Its rows so far stay in {before}.", needs_yes=True)
-        elif key == "partition_by" and has_loaded(new.name):
-            remedy = f"While its rows are partitioned otherwise, its files fail: run `lakedrop rebuild {new.name}`."
-            yield FeedChange(new.name, f"{change} {remedy}", needs_yes=True)
         else:
             yield FeedChange(new.name, change)
 
@@ -111,8 +154,7 @@ def _changed_redactions(
             yield FeedChange(name, description, needs_yes=True)
     for keys, redaction in new.items():
         if keys not in old:
-            kept = f"Rows that are loaded already keep the value until you run `lakedrop rebuild {name}`."
-            yield FeedChange(name, f"Feed {name} adds a {redaction} of {'.'.join(keys)}. {kept}")
+            yield FeedChange(name, f"Feed {name} adds a {redaction} of {'.'.join(keys)}.")
 
 
 def _moved_names(old: Stage, new: Stage) -> Iterator[FeedChange]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from etl_cli.options import Purpose, StageChoice, UsageError
 from etl_cli.output.terminal import say
 from etl_cli.release.bundle import build_release, upload_release
+from etl_cli.release.outdated_tables import changed_rules, in_release, require_rebuild
 from etl_cli.targets.local_lineage import check_local_lineage, with_local_lineage
 from etl_cli.targets.saved_settings import SavedSettings, chosen_settings, load_settings, save_settings, stage_exists
 from etl_cli.targets.target import Target
@@ -134,9 +135,11 @@ def _install(stack: ExitStack, cloud: LocalCloud, saved: SavedSettings, *, start
     provision(cloud, stage)
     upload_release(release, cloud.google.storage(), stage.processed_bucket)
     save_settings(cloud.folder, saved)
-    if start:
-        return RunningTarget(stack.enter_context(LocalStage(cloud, stage)))
-    return LocalTarget(stage, cloud.google, cloud.folder)
+    target = LocalTarget(stage, cloud.google, cloud.folder)
+    for feed in stage.feeds.values():
+        if changed_rules(target.ledger.state, feed, in_release(release.files)):
+            require_rebuild(target.ledger, feed)
+    return RunningTarget(stack.enter_context(LocalStage(cloud, stage))) if start else target
 
 
 def _as_guest(stack: ExitStack, choice: StageChoice, purpose: Purpose) -> Target | None:

@@ -40,7 +40,9 @@ class AwaitedLoad(NamedTuple):
 
 
 def wait_for(target: Target, files: Sequence[AwaitedLoad], *, quiet: bool) -> list[FileReport]:
+    _await_rebuilds(target, quiet=quiet)
     reports = _follow(target, files, lambda report: report.ended, quiet=quiet)
+    _await_rebuilds(target, quiet=quiet)
     if target.stops_with_command:
         # Nothing else would run what an interrupted command or a replay has left in the queue.
         queued = {AwaitedLoad.of(ticket.load): ticket.load for ticket in target.ledger.queue}
@@ -48,6 +50,16 @@ def wait_for(target: Target, files: Sequence[AwaitedLoad], *, quiet: bool) -> li
         _follow(target, others, lambda report: report.ended or report.error is not None, quiet=quiet)
     target.settle({report.batch_id for report in reports if report.batch_id})
     return reports
+
+
+def _await_rebuilds(target: Target, *, quiet: bool) -> None:
+    """On a local stage, waits for the rebuilds that changes of rules require, and says how each has ended."""
+    for task, _ in target.ledger.tasks.requests().tasks.values() if target.folder else ():
+        if task.is_required and task.kind == "rebuild":
+            report = wait_for_task(target, task, quiet=quiet)
+            if not (quiet and report.state == "done"):
+                lines = [*(failed.error for failed in report.failed), report.message]
+                say("\n".join(lines), "green" if report.state == "done" else "red", errors=True)
 
 
 def _can_move(target: Target, load: Load) -> bool:

@@ -1,20 +1,17 @@
 """A stage as the commands see it. This class serves a deployed one; the local one differs in a few methods."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from etl_cli.options import UsageError
 from etl_cli.release.deployed_stage import NO_RELEASE, UNKNOWN_RELEASE
 from etl_core.clock import Clock
-from etl_core.config.feed import DEFAULT_FEED, Feed
+from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import gs_uri, table_location
 from etl_core.gcp.clients import Google, unavailable_on_error
 from etl_core.model.history import EXPRESS_CALL
 from etl_core.state.bucket import Bucket
 from etl_core.state.ledger import Ledger
-from etl_loader.schema.partitioning import changed_partitioning
-from etl_loader.schema.store import SchemaStore
 
 _READ_BYTES = 2**20
 
@@ -97,14 +94,3 @@ class Target:
 
     def settle(self, batch_ids: Collection[str]) -> None:
         """Lets the stage finish with these batches before the command ends."""
-
-
-def check_partitioning(target: Target, feed_names: Iterable[str]) -> None:
-    feeds = [target.stage.feeds[name] for name in sorted(set(feed_names) - {DEFAULT_FEED})]
-    refusals = [
-        f"{refusal} With --wait, that command ends when the table takes files again."
-        for feed in feeds
-        if (refusal := changed_partitioning(SchemaStore.of_live_table(target.ledger.state, feed).latest(), feed))
-    ]
-    if refusals:
-        raise UsageError("\n".join(refusals))

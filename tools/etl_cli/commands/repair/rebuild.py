@@ -1,6 +1,5 @@
 """`lakedrop rebuild`."""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -21,6 +20,7 @@ from etl_cli.options import (
     queueing_purpose,
 )
 from etl_cli.output.terminal import print_json, say
+from etl_cli.release.outdated_tables import rebuild_reasons
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.progress import request_task
 from etl_cli.targets.saved_settings import chosen_settings
@@ -34,7 +34,7 @@ from etl_core.state.bucket import stored_generations
 def rebuild(
     feed_name: Annotated[str, typer.Argument(metavar="FEED", help=f"The default feed's name is {DEFAULT_FEED}.")],
     skip_failed: Annotated[
-        bool, typer.Option("--skip-failed", help="Swap even if files fail or are gone. Their rows leave the table.")
+        bool, typer.Option("--skip-failed", help="Swap even if files fail. Their rows leave the table.")
     ] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the feed's rebuilds.")] = False,
     wait: WaitForTask = False,
@@ -95,17 +95,11 @@ def _schema_text(target: Target, choice: StageChoice, feed: Feed) -> str | None:
 
 
 def _preview(target: Target, feed: Feed, schema_text: str | None, *, as_json: bool) -> None:
-    from etl_loader.advice.rebuild_changes import rebuild_changes
-    from etl_loader.schema.declarations import feed_declarations
-    from etl_loader.schema.store import SchemaStore
-
     live = [entry for history in target.ledger.histories() for entry in history.live(feed.table_id)]
     files = sorted((entry.load.file for entry in live), key=lambda file: (file.name, file.landed_at))
     stored = stored_generations(target.bucket(target.stage.raw_bucket), {file.name for file in files})
     gone = [file for file in files if not readable_copy(file, stored[file.name])]
-    schema = SchemaStore.of_live_table(target.ledger.state, feed).latest()
-    rescued = sum((Counter(entry.rescued_paths) for entry in live), Counter[str]())
-    changes = list(rebuild_changes(schema, feed, feed_declarations(feed, schema_text), rescued))
+    changes = rebuild_reasons(target.ledger.state, feed, live, lambda _: schema_text)
     size = sum(file.size for file in files)
     if as_json:
         listed = {"files": list(map(generation_json, files)), "gone": list(map(generation_json, gone))}
@@ -113,9 +107,8 @@ def _preview(target: Target, feed: Feed, schema_text: str | None, *, as_json: bo
         return
     list_generations(files)
     say(f"Would read {len(files):,} file(s), {size:,} bytes, into {target.output_of(feed)}.")
-    for change in changes:
-        say(change)
-    say("Undeclared types, and columns that no file fills any more, are known only once the files are read.", "dim")
+    if changes:
+        say(f"It is needed because {'; '.join(changes)}.")
     if gone:
-        say(f"The raw bucket no longer has {len(gone):,} of them, which stops it unless --skip-failed is given:", "red")
+        say(f"The raw bucket no longer has {len(gone):,} of them. Their rows would be carried over from the table:")
         list_generations(gone)

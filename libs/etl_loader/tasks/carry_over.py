@@ -1,0 +1,81 @@
+"""Where a rebuild finds a raw file gone, it takes that file's rows and rejects from the live table."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from etl_core.model.history import Entry
+from etl_core.model.loads import Failed, Load, Staged, StagedObject
+from etl_core.state.bucket import stored_generations
+from etl_core.state.ledger import Ledger
+from etl_loader.run import JobRun, Unread
+from etl_loader.schema.store import SchemaStore
+from etl_loader.staging.driver import with_declarations
+from etl_loader.staging.engine import Engine
+from etl_loader.staging.file_reading import failed
+from etl_loader.staging.tasks import ReadOptions
+
+Results = Mapping[str, Staged | Failed]
+
+CARRIED = "Its raw file is gone, so its rows were carried over from the table."
+
+
+def read_or_carry(
+    job: JobRun, unread: Sequence[Unread], read: Callable[[JobRun, Sequence[Unread]], Results]
+) -> Results:
+    """What `read` gives. A rebuild's load that fails for want of its file is read again, from the live table."""
+    results = dict(read(job, unread))
+    unreadable = [item for item in unread if item.load.rebuild and isinstance(results[item.load.id], Failed)]
+    stored = stored_generations(job.raw, {item.load.file.name for item in unreadable})
+    live = {}
+    for load in (item.load for item in unreadable):
+        wanted = load.file.copy_generation or load.file.generation
+        if all(file.generation != wanted for file in stored[load.file.name]) and (entry := _live_entry(job, load)):
+            live[load.id] = entry
+    if live:
+        gone = [item for item in unreadable if item.load.id in live]
+        carried = read(replace(job, engine=carry_engine(job, live)), gone)
+        results |= {
+            item.load.id: _completed(job, item.load, live[item.load.id], carried[item.load.id]) for item in gone
+        }
+    return results
+
+
+def carry_engine(job: JobRun, live: Mapping[str, Entry]) -> Engine:
+    from etl_loader.staging.carry_engine import CarryEngine  # It imports Arrow.
+
+    table, schema = job.open_table(job.plan.feed), SchemaStore.of_live_table(job.ledger.state, job.plan.feed).latest()
+    rows = {load_id: partial(table.rows_of, entry.load) for load_id, entry in live.items()}
+    return CarryEngine(job.ledger.state, schema, rows)
+
+
+def _live_entry(job: JobRun, load: Load) -> Entry | None:
+    """None if the rows have left the live table meanwhile. The rebuild then no longer wants this load."""
+    journal = Ledger(job.ledger.state, job.ledger.clock).journal(load.file.name)
+    return journal.history_for(load, replacing=False).rows_of(load)
+
+
+def _completed(job: JobRun, load: Load, old: Entry, result: Staged | Failed) -> Staged | Failed:
+    """The result with what only the file's first reading could know."""
+    if isinstance(result, Failed) or load.survey:
+        return result
+    if old.counts.rows and not result.counts.rows:
+        where = "Its raw file is gone, and the table has none of its rows"
+        return failed(load, f"{where}. Put the table back if it was moved, or unload the file.")
+    counts = replace(result.counts, records=old.counts.records, rejected=old.counts.rejected)
+    rejects = tuple(_staged_rejects(job, load, old.load)) if counts.rejected else ()
+    return replace(result, counts=counts, rejects=rejects, notes=(CARRIED,))
+
+
+def _staged_rejects(job: JobRun, load: Load, old: Load) -> Iterator[StagedObject]:
+    """Copies of the old load's rejects, without their text if the feed now drops or hashes anything."""
+    options = with_declarations(ReadOptions(job.plan.feed), job.plan.stage, job.processed, job.hash_key)
+    withheld = {"text": None, "base64": None} if options.declared.redacts else {}
+    state, folder = job.ledger.state, f"{load.staging}{job.run_id}/carried-rejects/"
+    for number, name in enumerate(job.processed.names(old.rejects_prefix)):
+        lines = job.processed.download(name).splitlines()
+        state.write(
+            f"{folder}{number:05}.jsonl", "".join(json.dumps(json.loads(one) | withheld) + "\n" for one in lines)
+        )
+    return (StagedObject(file.name, file.generation) for file in state.files(folder))
