@@ -1,8 +1,9 @@
 """The Engine that spreads tasks over Spark's executors."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from functools import cached_property
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 from etl_core.config.settings import Settings
 from etl_loader.staging.cloud_storage import CloudStorage
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 # What a file costs to open and to write, as the bytes that could be read in that time.
 _FILE_COST_BYTES = 2**20
+# Enough that no core is left alone with the large files.
+_SLICES_PER_CORE = 8
 
 
 class SparkEngine:
@@ -43,6 +46,10 @@ class SparkEngine:
         """One Spark job."""
         groups, on_executor = _grouped(tasks, self.cores), InProcessEngine(self._storage)
         return self._spark.sparkContext.parallelize(groups, len(groups)).flatMap(on_executor.run).collect()
+
+    def spread(self, work: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        slices = min(len(items), _SLICES_PER_CORE * self.cores)
+        return self._spark.sparkContext.parallelize(items, slices).map(partial(work, self._storage.bucket)).collect()
 
     def load_transform(self, name: str, options: ReadOptions) -> Transform:
         from etl_spark.transform import Transformer

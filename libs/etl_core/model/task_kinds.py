@@ -44,6 +44,10 @@ class TaskKind:
     # Whether it makes a new version of the table under the deployed rules, and starts again if those change.
     makes_version: bool = False
 
+    @property
+    def may_hold_table(self) -> bool:
+        return any(step.holds_table for step in self.steps.values())
+
 
 _FILES_WAIT = "while the feed's new files wait"
 
@@ -74,6 +78,18 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "stop": StepKind("is finding out which rows it has removed", None),
         },
         is_of_one_feed=False,
+    ),
+    "rewrite": TaskKind(
+        "rewrite",
+        "etl_loader.tasks.rewrite:Rewrite",
+        {
+            "align": StepKind("is adding new columns to its older files"),
+            "prepare": StepKind("is widening columns in its older files", "abandon"),
+            "check": StepKind(f"is about to widen columns, {_FILES_WAIT}", holds_table=True),
+            "widen": StepKind(f"is widening columns, {_FILES_WAIT}", "abandon", holds_table=True),
+            "abandon": StepKind(f"is giving up widening columns, {_FILES_WAIT}", None, holds_table=True),
+        },
+        is_announced=False,
     ),
     "compact": TaskKind(
         "compaction",

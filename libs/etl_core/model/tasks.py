@@ -34,6 +34,10 @@ class Task:
     is_required: bool = False
     # If a load asked for it: a digest of the table's version and of the rules that the load had.
     found_under: str = ""
+    # The step that it starts with, if that is not its kind's first.
+    first_step: str = ""
+    # For a rewrite: the version of the feed's schema that lists the columns to widen.
+    schema_version: int = 0
 
     def __post_init__(self) -> None:
         if self.kind not in TASK_KINDS:
@@ -102,7 +106,8 @@ class Step:
     @classmethod
     def first(cls, task: Task) -> "Step":
         tables = {task.feed.table_id} if task.spec.is_of_one_feed else {load.table_id for load in task.loads}
-        return cls(0, next(iter(task.spec.steps)), tables=tuple(sorted(tables)) if task.spec.takes_turns else ())
+        action = task.first_step or next(iter(task.spec.steps))
+        return cls(0, action, tables=tuple(sorted(tables)) if task.spec.takes_turns else ())
 
     def then(self, action: str, **details: Any) -> "Step":
         """The next step, which keeps what this one has found."""
@@ -153,8 +158,12 @@ class ActiveTask:
         return other.task.id != self.task.id and not set(self.step.tables).isdisjoint(other.step.tables)
 
     def excludes(self, new: "ActiveTask") -> bool:
-        """Whether the other must wait to start: tasks of one kind take turns on a table, and none joins a held one."""
-        return self.shares_a_table_with(new) and (bool(self.held_table) or self.task.kind == new.task.kind)
+        """Whether the other must wait to start: tasks of one kind take turns on a table, and none joins a held one.
+
+        So do two that may hold it, or each would wait for the other to end.
+        """
+        both_hold = self.task.spec.may_hold_table and new.task.spec.may_hold_table
+        return self.shares_a_table_with(new) and (bool(self.held_table) or both_hold or self.task.kind == new.task.kind)
 
     def is_outdated(self, stage: Stage) -> bool:
         """Whether it is filling a table under rules that are no longer the deployed ones."""

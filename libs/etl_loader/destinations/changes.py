@@ -1,6 +1,6 @@
 """The changes that `Destination.rewrite` makes to stored rows. Each is a value that Spark can send to executors."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from typing import Any, NamedTuple, Protocol
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl_loader.reading.tables import arrow_schema
-from etl_loader.schema.columns import Columns
+from etl_loader.reading.tables import arrow_schema, arrow_type
+from etl_loader.schema.columns import Column, Columns
 
 # The least and the greatest value of some rows, by top-level column. A column that is left out may hold anything.
 Bounds = Mapping[str, tuple[Any, Any]]
@@ -95,7 +95,7 @@ class Remove:
 class Reshape:
     """Adds and widens columns, at any depth. Both lists have the table's names, and no source columns.
 
-    A column that `after` does not name stays as it is.
+    A column or a nested field that `after` does not name stays as it is.
     """
 
     before: Columns
@@ -109,13 +109,16 @@ class Reshape:
     @property
     def widens(self) -> bool:
         """Whether a column changes its type, as opposed to only being added."""
-        return _any_widened(self.before, self.after)
+        return any(_widened(self.before, self.after))
+
+    @property
+    def shows_in_types(self) -> bool:
+        """Whether a file's types tell if it has been converted. They do not for a string that becomes JSON."""
+        return all(arrow_type(old) != arrow_type(new) for old, new in _widened(self.before, self.after))
 
     def schema(self, stored: pa.Schema) -> pa.Schema:
         """The schema of a file after the change."""
-        wanted = arrow_schema(self.after)
-        named = set(wanted.names)
-        return pa.schema([*wanted, *(field for field in stored if field.name not in named)])
+        return pa.schema(_merged(arrow_schema(self.after), stored))
 
     def apply(self, rows: pa.Table) -> pa.Table:
         schema = self.schema(rows.schema)
@@ -126,13 +129,28 @@ class Reshape:
 Change = Reshape | Remove
 
 
-def _any_widened(before: Columns, after: Columns) -> bool:
+def _widened(before: Columns, after: Columns) -> Iterator[tuple[Column, Column]]:
     earlier = {column.name: column for column in before}
-    return any(
-        (old.type, old.repeated) != (new.type, new.repeated) or _any_widened(old.fields, new.fields)
-        for new in after
-        if (old := earlier.get(new.name))
-    )
+    for new in after:
+        old = earlier.get(new.name, new)
+        if (old.type, old.repeated) != (new.type, new.repeated):
+            yield old, new
+        if old is not new:
+            yield from _widened(old.fields, new.fields)
+
+
+def _merged(wanted: Iterable[pa.Field], stored: Iterable[pa.Field]) -> list[pa.Field]:
+    """The wanted fields at every depth, followed by those that are only stored."""
+
+    def merged(kind: pa.DataType, own: pa.DataType) -> pa.DataType:
+        if pa.types.is_struct(kind) and pa.types.is_struct(own):
+            return pa.struct(_merged(kind, own))
+        if pa.types.is_list(kind):
+            return pa.list_(merged(kind.value_type, own.value_type if pa.types.is_list(own) else own))
+        return kind
+
+    rest = {field.name: field for field in stored}
+    return [*(one.with_type(merged(one.type, rest.pop(one.name, one).type)) for one in wanted), *rest.values()]
 
 
 def _with_fields(rows: pa.Table, schema: pa.Schema) -> pa.Table:

@@ -33,10 +33,6 @@ _SMALL_FILE_BYTES = 2**20
 _MOST_PASSES = 10
 
 
-class TooLargeError(LakedropError):
-    """The rewrite is too large for one process, and has not begun."""
-
-
 class RewriteRefusedError(LakedropError):
     """The table cannot take this change, and is as it was. Trying again does not help."""
 
@@ -60,7 +56,7 @@ class RewriteRun:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     # Asked after the table has been read and before it is changed, so that a run which has stalled changes nothing.
     is_wanted: Callable[[], bool] = lambda: True
-    # Takes the work if it is too large for this process, or raises TooLargeError. Without one, size does not matter.
+    # Takes the work if it is too large for this process. Without one, size does not matter.
     cluster: Cluster | None = None
 
     def each(
@@ -105,8 +101,7 @@ def rewrite_file(bucket: Bucket, file: SourceFile, change: Change, rewrite_id: s
         if isinstance(change, Remove):
             is_due = has_match(stored, change)
         else:
-            # A string that has become JSON has the same Parquet type, so only the label tells that it is done.
-            is_due = schema != stored.schema_arrow or (change.widens and bucket.label(file) != rewrite_id)
+            is_due = schema != stored.schema_arrow if change.shows_in_types else bucket.label(file) != rewrite_id
         if not is_due:
             return Rewritten()
         left = write_changed(stored, change, schema, out)

@@ -7,6 +7,8 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from etl_core.destinations.locations import Location
 from etl_core.errors import LakedropError, UnavailableError
 from etl_core.model.loads import Load, Manifest
+from etl_loader.destinations.changes import Change, Reshape
+from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.staging.tasks import PartFormat
 
 # Whose rows a table is left with when a swap is given up: the old loads', the new loads', or none.
@@ -53,6 +55,15 @@ class Destination(Protocol):
 
     def remove(self, loads: Sequence[Load]) -> None:
         """Takes out the rows of these loads, if it has any."""
+
+    def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
+        """Changes the stored rows. Loads may run meanwhile, unless a column is widened.
+
+        A repeat with the same `run.id` converts no value twice. May raise RewriteRefusedError.
+        """
+
+    def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
+        """Stops a widening for every run, and returns whether the table has the new types from now on."""
 
     def withdraw(self, manifest: Manifest) -> bool:
         """Whether the load's rows are all in the table. If not, none is afterwards, and no run can add any.

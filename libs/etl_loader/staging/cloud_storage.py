@@ -21,7 +21,7 @@ class CloudStorage:
     def read(self, file: SourceFile, start: int, end: int) -> bytes:
         generation = file.copy_generation or file.generation
         try:
-            return self._bucket(file.bucket).download_range(file.name, generation, start, end)
+            return self.bucket(file.bucket).download_range(file.name, generation, start, end)
         except MissingFileError:
             raise BadFileError(
                 f"Generation {file.generation} is gone: it was deleted or overwritten before it could be read, "
@@ -29,10 +29,10 @@ class CloudStorage:
             ) from None
 
     def write(self, name: str, content: IO[bytes], size: int) -> StagedObject:
-        return StagedObject(name, self._bucket(self.state_bucket).upload(name, content, size))
+        return StagedObject(name, self.bucket(self.state_bucket).upload(name, content, size))
 
     def fetch(self, staged: StagedObject) -> bytes:
-        return self._bucket(self.state_bucket).download(staged.name, staged.generation)
+        return self.bucket(self.state_bucket).download(staged.name, staged.generation)
 
-    def _bucket(self, name: str) -> GcsBucket:
+    def bucket(self, name: str) -> GcsBucket:
         return GcsBucket(_client(self.google), name)

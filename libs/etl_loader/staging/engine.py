@@ -1,8 +1,8 @@
 """The Engine protocol, which runs reading tasks, and the engine that needs no Spark."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from etl_core.errors import UnavailableError
 from etl_loader.schema.columns import Schema
@@ -27,6 +27,14 @@ class Engine(Protocol):
         """Raises BadFileError if the user's code is at fault, and UnavailableError if this engine runs none."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Distributed(Protocol):
+    """An engine with machines of its own."""
+
+    def spread(self, work: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
+        """The results of `work(buckets, item)`, in order. `buckets` opens a bucket by its name on that machine."""
 
 
 @dataclass(frozen=True)

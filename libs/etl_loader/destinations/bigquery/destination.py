@@ -1,33 +1,32 @@
 """A table in BigQuery, in which a load's rows are known by their `_load_id`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from typing import Any
 
 from etl_core import objects
 from etl_core.config.feed import Feed
 from etl_core.destinations.locations import BigQueryLocation
-from etl_core.errors import UnavailableError
 from etl_core.model.loads import Load, Manifest
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
-from etl_core.state.partitions import Partitions, partitions_of
-from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, was_loaded
+from etl_core.state.partitions import LANDED_AT, Partitions, partitions_of
+from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, until_one_succeeds, was_loaded
+from etl_loader.destinations.bigquery.rewrite import Widening
 from etl_loader.destinations.bigquery.statements import Fields, view_query
-from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
+from etl_loader.destinations.bigquery.table import BigQueryTable
+from etl_loader.destinations.changes import Change, Remove, Reshape
+from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import Refused, RowsLeft, SwapAbandonedError
 from etl_loader.keys.fields import KeyFields
 from etl_loader.keys.view import view_name
+from etl_loader.schema.columns import bigquery_fields
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.tasks import PartFormat
-
-# No setting, since runs of one swap must agree on it across a deploy.
-_MOST_FAILED_JOBS = 5
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,21 @@ class BigQueryDestination:
     def remove(self, loads: Sequence[Load]) -> None:
         for partitions in self._partitions(loads):
             self.table.delete([load.id for load in loads], partitions)
+
+    def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
+        if isinstance(change, Remove):
+            return Rewritten(rows_removed=self.table.delete_matching(*change.match.condition(), run.is_wanted))
+        change, done = change.of_changed_columns(), Rewritten()
+        if change.widens:
+            done = Widening(self.table, self.state, change, run).make()
+        if change.after and self.table.fields():
+            self.table.grow(bigquery_fields(change.after), LANDED_AT, lambda: not run.is_wanted())
+        if self._view:
+            self.table.keep_view(self._view, self._view_query)
+        return done
+
+    def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
+        return Widening(self.table, self.state, change, run).abandon()
 
     def withdraw(self, manifest: Manifest) -> bool:
         return was_loaded(self.table, self.state, manifest)
@@ -160,10 +174,10 @@ class TableSwap:
         drops = self._choose(drops=self._must_drop(empty=empty))
         # The live table is never dropped for a rebuilt one that has gone.
         if drops and (empty or self.rebuilt.layout()):
-            _until_one_succeeds(f"drop_{self.version}", self.live.drop, may_abandon=True)
+            until_one_succeeds(f"drop_{self.version}", self.live.drop, may_abandon=True)
         if not empty:
             copy = partial(self.rebuilt.copy_over, target=self.location)
-            _until_one_succeeds(f"swap_{self.version}", copy, may_abandon=not drops)
+            until_one_succeeds(f"swap_{self.version}", copy, may_abandon=not drops)
 
     def abandon(self, *, empty: bool) -> RowsLeft:
         """Makes sure that no job can change the live table any more, and then looks at what the jobs have done."""
@@ -172,7 +186,7 @@ class TableSwap:
         if self._choose(drops=False):
             # Uses up the id under which a stalled run would drop the live table.
             with suppress(SwapAbandonedError):
-                _until_one_succeeds(f"drop_{self.version}", self.rebuilt.drop, may_abandon=True)
+                until_one_succeeds(f"drop_{self.version}", self.rebuilt.drop, may_abandon=True)
         if any_job_succeeded(self.rebuilt, f"swap_{self.version}"):
             return "new"
         with suppress(ForeignTableError):
@@ -192,18 +206,3 @@ class TableSwap:
         """True if the layouts differ, or if there are no rows to give the columns: the next load makes the table."""
         live, rebuilt = self.live.layout(), self.rebuilt.layout()
         return empty or (live is not None and rebuilt is not None and live != rebuilt)
-
-
-def _until_one_succeeds(prefix: str, run: Callable[[str], JobResult], *, may_abandon: bool) -> None:
-    """Job n + 1 starts only when job n is known to have failed, so every run stops at the same job."""
-    failures = 0
-    for number in count():
-        result = run(job_id := f"{prefix}_{number}")
-        if not result.failure:
-            return
-        message = f"BigQuery job {job_id} failed: {result.failure.message}"
-        failures += not result.failure.quota
-        if may_abandon and failures == _MOST_FAILED_JOBS:
-            raise SwapAbandonedError(message)
-        if result.new:
-            raise UnavailableError(message)

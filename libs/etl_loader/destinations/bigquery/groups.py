@@ -1,6 +1,6 @@
 """Publishing to BigQuery: one load job for a run's files, under an id that lets it succeed only once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, takewhile
@@ -12,12 +12,14 @@ from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import LANDED_AT
 from etl_loader.destinations.bigquery.statements import MOST_PARTITIONS
-from etl_loader.destinations.bigquery.table import BigQueryTable
-from etl_loader.destinations.protocol import QuotaError
+from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
+from etl_loader.destinations.protocol import QuotaError, SwapAbandonedError
 from etl_loader.schema.store import with_columns
 
 # Failed jobs count against the table's 1,500 a day.
 _NEW_FAILURES_PER_RUN = 2
+# No setting, since the runs of one task must agree on it across a deploy.
+_MOST_FAILED_JOBS = 5
 
 
 @dataclass(frozen=True)
@@ -150,3 +152,16 @@ def any_job_succeeded(table: BigQueryTable, prefix: str) -> bool:
     """Whether one of the jobs that have been started under these numbered ids has succeeded."""
     started = takewhile(bool, (table.find_job(f"{prefix}_{number}") for number in count()))
     return any(job and not job.failure for job in started)
+
+
+def until_one_succeeds(prefix: str, run: Callable[[str], JobResult], *, may_abandon: bool) -> tuple[str, JobResult]:
+    """Returns the job that succeeded, with its id. Job n + 1 starts only when job n is known to have failed."""
+    failures = number = 0
+    while (result := run(job_id := f"{prefix}_{number}")).failure:
+        message = f"BigQuery job {job_id} failed: {result.failure.message}"
+        failures, number = failures + (not result.failure.quota), number + 1
+        if may_abandon and failures == _MOST_FAILED_JOBS:
+            raise SwapAbandonedError(message)
+        if result.new:
+            raise UnavailableError(message)
+    return job_id, result

@@ -1,5 +1,6 @@
 """The SQL that is sent to BigQuery. tests/googlesql/test_zetasql.py has Google's analyser check all of it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -7,7 +8,8 @@ from etl_core.model.loads import digest
 from etl_core.state.partitions import Partitions
 from etl_loader.keys.fields import KeyFields
 from etl_loader.keys.view import GOOGLE_SQL, current_rows
-from etl_loader.schema.columns import Schema
+from etl_loader.schema.columns import Columns, Schema
+from etl_loader.schema.types import EXACT_INTEGERS
 
 Fields = Sequence[dict[str, Any]]
 
@@ -42,6 +44,25 @@ def _of_loads(partitions: Partitions) -> Iterator[str]:
         yield f"t._load_id IN UNNEST(@load_ids) AND ({' OR '.join(tests)})"
 
 
+def delete_matching_statement(table: str, condition: str) -> str:
+    return f"DELETE FROM `{table}` AS t WHERE {condition}"
+
+
+def alter_statement(table: str, fields: Fields) -> str:
+    types = ((field["name"], "FLOAT64" if field["type"] == "FLOAT" else field["type"]) for field in fields)
+    return f"ALTER TABLE `{table}` " + ", ".join(f"ALTER COLUMN `{name}` SET DATA TYPE {kind}" for name, kind in types)
+
+
+def misfit_query(table: str, widened: Columns) -> str:
+    """Finds a row that a new type alone would leave wrong: one with a rescued value, or too long for a float."""
+    # The key's first word is in `_rescued` however the rest of it is escaped.
+    words = (re.match(r"\w*", column.key or "", re.ASCII) for column in widened)
+    tests = [f"STRPOS(t._rescued, '{word[0]}') > 0" for word in words if word]
+    exact = f"NOT BETWEEN -{EXACT_INTEGERS} AND {EXACT_INTEGERS}"
+    tests += (f"t.`{column.name}` {exact}" for column in widened if column.type == "float")
+    return f"SELECT 1 AS found FROM `{table}` AS t WHERE {' OR '.join(tests)} LIMIT 1"
+
+
 def drop_statement(table: str) -> str:
     return f"DROP TABLE IF EXISTS `{table}`"
 
@@ -49,7 +70,14 @@ def drop_statement(table: str) -> str:
 def view_query(table: str, keys: KeyFields, schema: Schema, fields: Fields) -> str:
     """The query of `<feed>_current`. It changes with the columns, since BigQuery lists a view's anew only then."""
     present = set(_paths(fields))
-    return f"{VIEW_HEADER} {digest(*sorted(present))}\n" + current_rows(table, keys, schema, present, GOOGLE_SQL)
+    header = f"{VIEW_HEADER} {digest(*sorted(present), *_types(fields))}\n"
+    return header + current_rows(table, keys, schema, present, GOOGLE_SQL)
+
+
+def _types(fields: Fields) -> Iterator[str]:
+    for field in fields:
+        yield f"{field.get('mode')} {field['type']}"
+        yield from _types(field.get("fields", ()))
 
 
 def _paths(fields: Fields, prefix: str = "") -> Iterator[str]:

@@ -1,7 +1,7 @@
 """A table in BigQuery: its schema, its view, and the jobs that change its rows."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -23,6 +23,7 @@ from etl_loader.destinations.bigquery.statements import (
     VIEW_HEADER,
     Fields,
     count_statements,
+    delete_matching_statement,
     delete_statements,
     drop_statement,
     select_statements,
@@ -35,6 +36,7 @@ _SCHEMA_RACES = 20
 _LONGEST_POLL_SECONDS = 5
 _LOAD_ID, _SOURCE_URI = "_load_id", "_source_uri"
 _SAMPLED_ROWS = 20
+_Arrays = Mapping[str, Collection[str | int]]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class JobResult:
     failure: JobFailure | None
     # False when the job had been started by someone else.
     new: bool
+    # The SQL of a query job.
+    query: str | None = None
 
 
 @dataclass(frozen=True)
@@ -167,9 +171,10 @@ class BigQueryTable:
                 job = self._client.get_job(job_id, location=self._region, timeout=call_timeout())
             except NotFound:
                 return None
-            return JobResult(_wait_for(job), new=False)
+            return JobResult(_wait_for(job), new=False, query=getattr(job, "query", None))
 
-    def load(self, job_id: str, uris: Sequence[str]) -> JobResult:
+    def load(self, job_id: str, uris: Sequence[str], replacing: Fields = ()) -> JobResult:
+        """Appends the files' rows. With `replacing`, they and those fields replace the table's, atomically."""
         from google.cloud.bigquery import LoadJobConfig, ParquetOptions
 
         config = LoadJobConfig(source_format="PARQUET", write_disposition="WRITE_APPEND", labels=dict(self.labels))
@@ -178,24 +183,59 @@ class BigQueryTable:
         config.decimal_target_types = ["NUMERIC", "BIGNUMERIC"]
         # Without this, every array gains `list` and `element` levels.
         config.parquet_options = ParquetOptions.from_api_repr({"enableListInference": True})
+        if replacing:
+            with _calling(f"Reading {self._id}"):
+                table = self._own(self._client.get_table(self._id, timeout=call_timeout()))
+            config.write_disposition, config.schema = "WRITE_TRUNCATE", list(replacing)
+            config.time_partitioning, config.clustering_fields = table.time_partitioning, table.clustering_fields
         return self._run(job_id, partial(self._client.load_table_from_uri, uris, self._id, job_id, job_config=config))
 
     def delete(self, load_ids: Sequence[str], partitions: Partitions) -> None:
         with _calling(f"Deleting rows from {self._id}"):
             if table := self._with_load_ids():
                 self._own(table)
-                self._query(delete_statements(self._id, partitions), load_ids)
+                self._query(delete_statements(self._id, partitions), load_ids=load_ids)
+
+    def delete_matching(self, condition: str, arrays: _Arrays, is_wanted: Callable[[], bool]) -> int:
+        """Deletes the rows that meet the condition, if `is_wanted()` once the table is found. Returns how many."""
+        with _calling(f"Deleting rows from {self._id}"):
+            if self._own_table() is None or not is_wanted():
+                return 0
+            (result,) = self._query([delete_matching_statement(self._id, condition)], **arrays)
+            return int(result.num_dml_affected_rows or 0)
+
+    def has_rows(self, query: str) -> bool:
+        with _calling(f"Reading rows of {self._id}"):
+            return any(True for _ in self._query([query])[0])
+
+    def export(self, job_id: str, uri: str) -> JobResult:
+        """Writes the rows as Parquet files, with a number in place of the URI's `*`."""
+        from google.cloud.bigquery import ExtractJobConfig
+
+        config = ExtractJobConfig(destination_format="PARQUET", compression="SNAPPY", labels=dict(self.labels))
+        return self._run(job_id, partial(self._client.extract_table, self._id, uri, job_id, job_config=config))
+
+    def fields(self) -> Fields:
+        """Empty when there is no such table."""
+        with _calling(f"Reading {self._id}"):
+            return [] if (table := self._own_table()) is None else _fields(table)
 
     def count(self, load_ids: Sequence[str], partitions: Partitions) -> Counter[str]:
         """How many rows each of the loads has."""
         with _calling(f"Counting rows in {self._id}"):
-            results = self._query(count_statements(self._id, partitions), load_ids) if self._with_load_ids() else []
+            results = (
+                self._query(count_statements(self._id, partitions), load_ids=load_ids) if self._with_load_ids() else []
+            )
             return sum((Counter({row[0]: row[1] for row in result}) for result in results), Counter())
 
     def select(self, load_id: str, partitions: Partitions) -> Iterator[dict[str, Any]]:
         """The load's rows, fetched a page at a time."""
         with _calling(f"Reading rows of {self._id}"):
-            results = self._query(select_statements(self._id, partitions), [load_id]) if self._with_load_ids() else []
+            results = (
+                self._query(select_statements(self._id, partitions), load_ids=[load_id])
+                if self._with_load_ids()
+                else []
+            )
             yield from (dict(row.items()) for result in results for row in result)
 
     def layout(self) -> Layout | None:
@@ -244,9 +284,12 @@ class BigQueryTable:
 
     def drop(self, job_id: str) -> JobResult:
         """Drops the table by a job, so that a repeat cannot drop a later one. The caller checks whose it is."""
+        return self.run(drop_statement(self._id), job_id)
+
+    def run(self, statement: str, job_id: str) -> JobResult:
         from google.cloud.bigquery import QueryJobConfig
 
-        statement, config = drop_statement(self._id), QueryJobConfig(labels=dict(self.labels))
+        config = QueryJobConfig(labels=dict(self.labels))
         return self._run(job_id, partial(self._client.query, statement, config, job_id=job_id, job_retry=None))
 
     def discard(self, view: str | None = None) -> None:
@@ -266,18 +309,21 @@ class BigQueryTable:
                 job, new = start(**call), True
             except Conflict:
                 job, new = self._client.get_job(job_id, **call), False
-            return JobResult(_wait_for(job), new)
+            return JobResult(_wait_for(job), new, getattr(job, "query", None))
 
     def _with_load_ids(self) -> Any:
         """The table, or None if it lacks the column: whoever's it is, it then has no rows of any load."""
         table = self._find(self._id)
         return table if table is not None and any(field.name == _LOAD_ID for field in table.schema) else None
 
-    def _query(self, statements: Iterable[str], load_ids: Sequence[str]) -> list[Any]:
+    def _query(self, statements: Iterable[str], **arrays: Collection[str | int]) -> list[Any]:
         from google.cloud.bigquery import ArrayQueryParameter, QueryJobConfig
 
-        config = QueryJobConfig(query_parameters=[ArrayQueryParameter("load_ids", "STRING", list(load_ids))])
-        config.labels = dict(self.labels)
+        config = QueryJobConfig(labels=dict(self.labels))
+        config.query_parameters = [
+            ArrayQueryParameter(name, "INT64" if any(type(one) is int for one in values) else "STRING", list(values))
+            for name, values in arrays.items()
+        ]
         call = {"location": self._region, "timeout": call_timeout()}
         return [self._client.query(statement, config, **call).result() for statement in statements]
 

@@ -16,6 +16,8 @@ from etl_core.state.bucket import Bucket, delete_prefix
 from etl_core.state.documents import decode, encode
 from etl_core.state.iceberg import MaintenanceSchedule, record_table_folder
 from etl_core.state.partitions import LANDED_AT, partitions_of
+from etl_loader.destinations.changes import Change, Reshape
+from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.destinations.iceberg.catalog import Json, Table
 from etl_loader.destinations.iceberg.commits import CLEANUP, Committer
 from etl_loader.destinations.iceberg.draft import Draft
@@ -32,6 +34,7 @@ from etl_loader.destinations.iceberg.edits import (
 from etl_loader.destinations.iceberg.files import read_footer, read_rows
 from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
 from etl_loader.destinations.iceberg.manifests import ManifestReader
+from etl_loader.destinations.iceberg.rewrite import LAST_WIDENING, rewrite_draft
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.parquet import ParquetDestination, rows_with_id
@@ -83,6 +86,18 @@ class IcebergDestination:
         # Whoever's it is, a table without the column has no rows of any load.
         if table and any(field["name"] == LOAD_ID for field in table.schema["fields"]):
             self.committer.commit(edit, table)
+
+    def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
+        def edit(draft: Draft) -> Rewritten:
+            done = rewrite_draft(change, run, draft)
+            self._prepare(draft)
+            return done
+
+        return self.committer.commit(edit) or Rewritten()
+
+    def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
+        table = self._fence()
+        return table is not None and table.properties.get(LAST_WIDENING) == run.id
 
     def withdraw(self, manifest: Manifest) -> bool:
         table = self._fence()

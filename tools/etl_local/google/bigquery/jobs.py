@@ -4,6 +4,7 @@ import re
 import uuid
 from pathlib import Path
 
+from etl_local.google.bigquery.extract_jobs import extract
 from etl_local.google.bigquery.load_jobs import copy, load
 from etl_local.google.bigquery.queries import Dropped, Rows, query, table_rows
 from etl_local.google.bigquery.tables import PROJECTS, TABLE, Table, Tables, milliseconds
@@ -42,8 +43,8 @@ class Jobs:
         job_id = reference.get("jobId") or uuid.uuid4().hex
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,1024}", job_id):
             raise ApiError(400, f"Invalid job ID {job_id!r}.")
-        if len(config.keys() & {"load", "query", "copy"}) != 1 or config.get("dryRun"):
-            raise ApiError(400, "The local stage runs only load, query and copy jobs, and no dry runs.")
+        if len(config.keys() & {"load", "query", "copy", "extract"}) != 1 or config.get("dryRun"):
+            raise ApiError(400, "The local stage runs only load, query, copy and extract jobs, and no dry runs.")
         for key, value in config.get("labels", {}).items():
             if not (re.fullmatch(r"[a-z][a-z0-9_-]{0,62}", key) and re.fullmatch(r"[a-z0-9_-]{0,63}", value)):
                 raise ApiError(400, f"Label {key!r} with value {value!r} is not valid.")
@@ -81,7 +82,7 @@ class Jobs:
         if isinstance(outcome, Rows):
             self._results = dict([*self._results.items(), (job["id"], outcome)][-_RESULTS_KEPT:])
 
-    def _perform(self, config: Json) -> tuple[Table | Rows | Dropped, Json]:
+    def _perform(self, config: Json) -> tuple[Table | Rows | Dropped | None, Json]:
         if self._faults.bigquery_jobs_over_quota > 0:
             self._faults.bigquery_jobs_over_quota -= 1
             message = "Quota exceeded: Your table exceeded quota for imports or query appends per table."
@@ -94,6 +95,8 @@ class Jobs:
                 message = "Resources exceeded during query execution: Failed to read Parquet file: out of memory."
                 raise ApiError(400, message, reason="resourcesExceeded")
             return table, statistics
+        if "extract" in config:
+            return None, extract(config["extract"], self._tables, self._objects, self._folder)
         if "copy" in config:
             return copy(config["copy"], self._tables)
         return query(config["query"], self._tables, self._folder)
@@ -124,7 +127,7 @@ class Jobs:
         answer = {"jobReference": job["jobReference"], "jobComplete": True}
         if changed := job["statistics"].get("query", {}).get("numDmlAffectedRows"):
             return answer | {"numDmlAffectedRows": changed}
-        if job["statistics"].get("query", {}).get("statementType") == "DROP_TABLE":
+        if job["statistics"].get("query", {}).get("statementType") in ("DROP_TABLE", "ALTER_TABLE"):
             return answer
         if job["id"] not in self._results:
             raise ApiError(404, f"Not found: the results of job {job['id']} have expired.")

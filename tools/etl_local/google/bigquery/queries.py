@@ -1,4 +1,4 @@
-"""Query jobs: one DELETE, DROP TABLE or SELECT, in the SQL that BigQuery and DuckDB have in common."""
+"""Query jobs: one DELETE, ALTER TABLE, DROP TABLE or SELECT, in the SQL that BigQuery and DuckDB have in common."""
 
 import base64
 import json
@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from etl_local.google.bigquery.schema import Fields, from_arrow, walk
+from etl_local.google.bigquery.schema import Fields, altered, from_arrow, walk
 from etl_local.google.bigquery.tables import Table, Tables
 from etl_local.server.duckdb_sandbox import file_list, identifier, literal, open_duckdb
 from etl_local.server.folder import is_no_room
@@ -21,6 +21,8 @@ _DELETE = re.compile(
     r"\s*DELETE\s+(?:FROM\s+)?`([^`]+)`\s+(AS\s+\w+\s+)?WHERE\s+(.+?)[\s;]*", re.IGNORECASE | re.DOTALL
 )
 _DROP = re.compile(r"\s*DROP\s+TABLE\s+IF\s+EXISTS\s+`([^`]+)`[\s;]*", re.IGNORECASE)
+_SET_TYPE = r"ALTER\s+COLUMN\s+`(\w+)`\s+SET\s+DATA\s+TYPE\s+(\w+)"
+_ALTER = re.compile(rf"\s*ALTER\s+TABLE\s+`([^`]+)`\s+({_SET_TYPE}(\s*,\s*{_SET_TYPE})*)[\s;]*", re.IGNORECASE)
 _TOKEN = re.compile(
     r"""'(?P<single>[^'\\]*)'|(?P<double>"(?:[^"\\]|\\["\\bfnrt]|\\u[0-9a-f]{4})*")|`(?P<name>[^`]+)`"""
     r"|\bIN\s+UNNEST\s*\(\s*@(?P<array>\w+)\s*\)|@(?P<scalar>\w+)"
@@ -62,6 +64,11 @@ def query(config: Json, tables: Tables, folder: Path) -> tuple[Table | Rows | Dr
         raise ApiError(400, "The local stage does not run legacy SQL.", reason="invalidQuery")
     if drop := _DROP.fullmatch(text):
         return Dropped(drop[1]), {"query": {"statementType": "DROP_TABLE"}}
+    if alter := _ALTER.fullmatch(text):
+        table = tables.get(alter[1])
+        for name, kind in re.findall(_SET_TYPE, alter[2], re.IGNORECASE):
+            table = replace(table, resource=table.resource | {"schema": {"fields": altered(table.fields, name, kind)}})
+        return table, {"query": {"statementType": "ALTER_TABLE"}}
     parameters = {one.get("name", ""): one for one in config.get("queryParameters", [])}
     with _connection(folder) as connection:
         if delete := _DELETE.fullmatch(text):

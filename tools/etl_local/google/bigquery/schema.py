@@ -13,6 +13,7 @@ _OLDER_NAMES = {"INT64": "INTEGER", "FLOAT64": "FLOAT", "BOOL": "BOOLEAN", "STRU
 _TYPES = (*_OLDER_NAMES.values(), "STRING", "BYTES", "TIMESTAMP", "DATE", "NUMERIC", "BIGNUMERIC")
 _RESERVED = ("_TABLE_", "_FILE_", "_PARTITION", "_ROW_TIMESTAMP", "__ROOT__", "_COLIDENTIFIER")
 _RESERVED_FOR_CHANGES = ("_CHANGE_SEQUENCE_NUMBER", "_CHANGE_TYPE", "_CHANGE_TIMESTAMP")
+_COERCIONS = {"INTEGER": ("NUMERIC", "BIGNUMERIC", "FLOAT"), "NUMERIC": ("BIGNUMERIC", "FLOAT")}
 _LEVELS = 15
 _COLUMNS = 10_000
 
@@ -68,6 +69,18 @@ def check_growth(old: Fields, new: Fields) -> None:
         parent = path.rpartition(".")[0]
         if old and path not in before and field["mode"] == "REQUIRED" and (not parent or parent in before):
             raise _mismatch(f"Cannot add required fields to an existing schema (field: {path})")
+
+
+def altered(fields: Fields, name: str, kind: str) -> Fields:
+    """The fields after ALTER COLUMN SET DATA TYPE on a top-level column. Raises unless the old type coerces."""
+    kind = _OLDER_NAMES.get(kind.upper(), kind.upper())
+    old = next((field for field in fields if field["name"].lower() == name.lower()), None)
+    if old is None:
+        raise ApiError(400, f"Column not found: {name}", reason="invalidQuery")
+    if old["mode"] == "REPEATED" or kind not in (old["type"], *_COERCIONS.get(old["type"], ())):
+        message = f"ALTER COLUMN SET DATA TYPE requires that the type of {name}, {old['type']}, is assignable to {kind}"
+        raise ApiError(400, message, reason="invalidQuery")
+    return [field | {"type": kind} if field is old else field for field in fields]
 
 
 def accepting(table: Fields, incoming: Fields, options: Collection[str] = (), parent: str = "") -> Fields:

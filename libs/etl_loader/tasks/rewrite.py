@@ -1,0 +1,117 @@
+"""A rewrite: widens a table's columns, or gives a Parquet table's older files the columns that they lack.
+
+A widening holds the table as a swap does, so that no load can publish the old type afterwards. The new types are
+stored last: until then, every load reads under the old ones.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+
+from etl_core.errors import LakedropError
+from etl_core.model.tasks import Step, TaskOutcome
+from etl_loader.destinations.changes import Reshape
+from etl_loader.destinations.file_rewrite import RewriteRefusedError, RewriteRun
+from etl_loader.destinations.parquet import ParquetDestination
+from etl_loader.schema.columns import Schema
+from etl_loader.schema.store import SchemaStore
+from etl_loader.schema.widening import stored_columns, widened
+from etl_loader.staging.engine import Distributed
+from etl_loader.tasks.steps import TaskRun
+
+# A larger table's older files are left as they are, since every new column would cost a rewrite of all of them.
+MOST_ALIGNED_FILES, MOST_ALIGNED_BYTES = 10_000, 10 * 10**9
+_MOST_AWAITED = 100
+
+
+class Rewrite(TaskRun):
+    def align(self) -> Step:
+        table, schema = self.job.destination, self._schemas.latest()
+        assert isinstance(table, ParquetDestination)
+        # If the schema grows meanwhile, the load that grew it asks for another rewrite.
+        run = replace(self._run(), is_wanted=lambda: self.is_current and self._schemas.latest() == schema)
+        change, sizes = Reshape(schema.output, schema.output), [file.size for file in table.stored_files()]
+        if len(sizes) > MOST_ALIGNED_FILES or sum(sizes) > MOST_ALIGNED_BYTES:
+            table.list_columns_first(change, run)
+            return self._end(f"{self.task.feed.name} is too large to give its older files the new columns.")
+        files = table.rewrite(change, run).files
+        return self._end(f"Added columns to {files:,} file(s) of {self.task.feed.name}.", files)
+
+    def prepare(self) -> Step:
+        """Widens a Parquet table's files while it takes others, so that those wait only for the last few."""
+        change = self._change(self._schemas.latest())
+        # A replay may rewrite a file meanwhile, after which only its types would show that it has been converted.
+        if change and change.shows_in_types:
+            return self.step.then("check", files=self.job.destination.rewrite(change, self._run()).files)
+        return self.step.then("check")
+
+    def check(self) -> Step:
+        """Goes on once no load can still publish rows of the old types."""
+        ledger = self.job.ledger
+        queued = [ticket.load for ticket in ledger.queue if ticket.load.table_id == self.task.feed.table_id]
+        begun = (one.load for one in ledger.state.each(ledger.progress, queued) if one and not one.ended)
+        if awaited := [load for load in begun if not ledger.awaits_task(load)]:
+            return self.step.then("check", waits_for=tuple(awaited[:_MOST_AWAITED]))
+        return self.step.then("widen", at_once=True)
+
+    def widen(self) -> Step:
+        files = self.step.files
+        if change := self._change(self._schemas.latest()):
+            try:
+                files += self.job.destination.rewrite(change, self._run()).files
+            except RewriteRefusedError as error:
+                reason = f"{self.task.title} stopped, and the table is as it was. {error}"
+                return self.step.then("abandon", at_once=True, outcome=TaskOutcome("failed", reason))
+        self._store_new_types()
+        return self._end(f"Widened the columns of {self.task.feed.name}.", files)
+
+    def abandon(self) -> Step:
+        """Stops the widening if it can. Otherwise the schema follows the table."""
+        outcome, change, name = self.step.outcome, self._change(self._schemas.latest()), self.task.feed.name
+        assert outcome
+        if change and not self.job.destination.abandon_rewrite(change, self._run()):
+            return self.step.end(outcome)
+        self._store_new_types()
+        if not change or self.task.feed.destination != "parquet":
+            return self._end(f"Widened the columns of {name}.")
+        left = f"Older files may still have the old types. To convert them: lakedrop rebuild {name}"
+        return self.step.end(replace(outcome, message=f"{self.task.title} was given up halfway. {left}"))
+
+    @cached_property
+    def _schemas(self) -> SchemaStore:
+        return SchemaStore.of_live_table(self.job.ledger.state, self.task.feed)
+
+    def _widened(self, schema: Schema) -> Schema | None:
+        """The schema with this task's widenings made. None if they have been, or if the table has been rebuilt.
+
+        Every attempt makes the same ones. Those that were asked for later go on waiting.
+        """
+        if self._schemas.table_version != self.task.feed.table_version:
+            return None
+        asked = self._schemas.version(self.task.schema_version).widenings
+        later = tuple(one for one in schema.widenings if not one.version and one not in asked)
+        wider = widened(replace(schema, widenings=tuple(one for one in schema.widenings if one not in later)))
+        return wider and replace(wider, widenings=wider.widenings + later)
+
+    def _change(self, schema: Schema) -> Reshape | None:
+        wider, feed = self._widened(schema), self.task.feed
+        return wider and Reshape(stored_columns(schema, feed), stored_columns(wider, feed))
+
+    def _store_new_types(self) -> None:
+        while (wider := self._widened(self._schemas.latest())) and self.is_current:
+            self._schemas.save_successor(wider)
+        if self.task.feed.destination == "bigquery":
+            # This changes no column, but a keyed feed's view depends on the stored types.
+            self.job.destination.rewrite(Reshape((), ()), self._run())
+
+    def _run(self) -> RewriteRun:
+        engine = self.job.engine
+        cluster = engine.spread if isinstance(engine, Distributed) else _needs_spark
+        return RewriteRun(self.task.id, lambda: self.is_current, cluster)
+
+    def _end(self, message: str, files: int = 0) -> Step:
+        return self.step.end(TaskOutcome("done", message, files))
+
+
+def _needs_spark(*_: object) -> list[object]:
+    """On the express lane, any such error sends the step to a batch."""
+    raise LakedropError("The table is too large to be rewritten on the express lane.")
