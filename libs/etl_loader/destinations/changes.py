@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from etl_loader.reading.tables import arrow_schema, arrow_type
 from etl_loader.schema.columns import Column, Columns
+from etl_loader.schema.widened_rows import converted
 
 # The least and the greatest value of some rows, by top-level column. A column that is left out may hold anything.
 Bounds = Mapping[str, tuple[Any, Any]]
@@ -123,6 +124,8 @@ class Reshape:
     def apply(self, rows: pa.Table) -> pa.Table:
         schema = self.schema(rows.schema)
         rows = _with_fields(rows, Reshape(self.before, self.before).schema(rows.schema))
+        if self.widens:
+            rows = converted(rows, self.before, self.after)
         return _with_fields(rows, schema).cast(schema)
 
 

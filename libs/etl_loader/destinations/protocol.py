@@ -62,9 +62,6 @@ class Destination(Protocol):
         A repeat with the same `run.id` converts no value twice. May raise RewriteRefusedError.
         """
 
-    def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
-        """Stops a widening for every run, and returns whether the table has the new types from now on."""
-
     def withdraw(self, manifest: Manifest) -> bool:
         """Whether the load's rows are all in the table. If not, none is afterwards, and no run can add any.
 
@@ -104,6 +101,14 @@ class Destination(Protocol):
 
     def drop(self) -> None:
         """Deletes the table with its view and files, but nothing that is someone else's. No load may run meanwhile."""
+
+
+@runtime_checkable
+class Atomic(Protocol):
+    """A destination that widens all its rows at once, or none."""
+
+    def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
+        """Stops a widening for every run, and returns whether it was made before that."""
 
 
 @runtime_checkable

@@ -12,6 +12,7 @@ from etl_core.model.tasks import Step, TaskOutcome
 from etl_loader.destinations.changes import Reshape
 from etl_loader.destinations.file_rewrite import RewriteRefusedError, RewriteRun
 from etl_loader.destinations.parquet import ParquetDestination
+from etl_loader.destinations.protocol import Atomic
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.store import SchemaStore
 from etl_loader.schema.widening import stored_columns, widened
@@ -68,10 +69,11 @@ class Rewrite(TaskRun):
         """Stops the widening if it can. Otherwise the schema follows the table."""
         outcome, change, name = self.step.outcome, self._change(self._schemas.latest()), self.task.feed.name
         assert outcome
-        if change and not self.job.destination.abandon_rewrite(change, self._run()):
+        table = self.job.destination
+        if change and isinstance(table, Atomic) and not table.abandon_rewrite(change, self._run()):
             return self.step.end(outcome)
         self._store_new_types()
-        if not change or self.task.feed.destination != "parquet":
+        if not change or isinstance(table, Atomic):
             return self._end(f"Widened the columns of {name}.")
         left = f"Older files may still have the old types. To convert them: lakedrop rebuild {name}"
         return self.step.end(replace(outcome, message=f"{self.task.title} was given up halfway. {left}"))
