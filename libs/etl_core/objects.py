@@ -63,6 +63,9 @@ DEFAULT_SCHEMA = Kind("schema/{version}.json", "Schema", "job", "Stays: it is th
 REBUILT_SCHEMA = Kind(
     "feeds/{feed}/versions/{task}/schema/{version}.json", "Schema", "job", "Stays: it is a rebuilt table's history"
 )
+ALIGNED = Kind(
+    "aligned/{feed}/{task}/{version}", "empty", "job", "Stays: older Parquet files have, or will get, those columns"
+)
 
 # Scheduling.
 SLOT = Kind("slots/{index}", "Plan", "trigger", "Replaced by the slot's next plan")

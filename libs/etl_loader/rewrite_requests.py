@@ -62,7 +62,8 @@ def keep_one_schema(ledger: Ledger, feed: Feed, table: Destination, added: Seque
     is_done = False
     # A fault here is not the load's. The task meets it again, and reports it.
     with suppress(LakedropError):
-        if _is_small(table):
+        # A rebuild's table is left until it is the live one, since the task waits for that.
+        if not load.rebuild and _is_small(table):
             table.rewrite(Reshape(latest.output, latest.output), RewriteRun(is_wanted=is_wanted))
             is_done = is_wanted()
     if not is_done:

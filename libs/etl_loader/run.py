@@ -17,6 +17,7 @@ from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError, Refused
+from etl_loader.rewrite_requests import keep_one_schema
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
 from etl_loader.staging.tasks import ReadOptions
@@ -134,6 +135,7 @@ class JobRun:
         self._finish([manifest for manifest in manifests if manifest.failed])
         staged = [manifest for manifest in manifests if manifest.staged]
         not_added = self.destination.add(staged)
+        keep_one_schema(self.ledger, self.plan.feed, self.destination, staged)
         outcomes = state.each(lambda manifest: self._conclude(manifest, not_added.get(manifest.load.id)), staged)
         self._finish(list(filter(None, outcomes)))
         for load in (manifest.load for manifest, outcome in zip(staged, outcomes, strict=True) if not outcome):

@@ -3,11 +3,12 @@
 No other file is ever changed.
 """
 
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from itertools import chain, compress
 from typing import Any
 
@@ -19,13 +20,16 @@ from etl_core import objects
 from etl_core.destinations.locations import ParquetLocation
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import Load, Manifest, SourceFile, StagedObject, rebuild_folder
-from etl_core.state.bucket import Bucket, delete_prefix
+from etl_core.state.bucket import ABSENT, Bucket, delete_prefix
 from etl_core.state.commits import shared_manifest
 from etl_core.state.partitions import landing_day, partitions_of
-from etl_loader.destinations.changes import Change, OneOf, Remove
+from etl_loader.destinations.changes import Change, OneOf, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten, rewrite_in_place
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
+from etl_loader.reading.tables import arrow_schema
+from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
+from etl_loader.staging.writers import parquet_writer
 
 # The folder that Hive, Spark, DuckDB and Arrow read as a null.
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -84,6 +88,20 @@ class ParquetDestination:
     def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
         return rewrite_in_place(self.processed, self.stored_files, change, run)
 
+    def list_columns_first(self, change: Reshape, run: RewriteRun) -> None:
+        """Keeps an empty file with all the columns at the head of the folder, where plain readers look for them."""
+        content = io.BytesIO()
+        parquet_writer(content, arrow_schema(change.after + SOURCE_COLUMNS)).close()
+        stored = next(self.processed.files(self._first_file), None)
+        if run.is_wanted():
+            file = stored or SourceFile(self.processed.name, self._first_file, ABSENT, 0, datetime.min)
+            if not self.processed.replace(file, content):
+                self.list_columns_first(change, run)
+
+    @property
+    def _first_file(self) -> str:
+        return f"{self._folder(date.min.isoformat())}{'0' * 32}-00000.parquet"
+
     def stored_files(self) -> Iterator[SourceFile]:
         return (file for file in self.processed.files(f"{self.location.folder}/") if _FILE.search(file.name))
 
@@ -133,6 +151,7 @@ class ParquetDestination:
         if (decision.text if decision else self._decide(version, "new")) != "new":
             raise SwapAbandonedError("It was cancelled.")
         self._delete_files_of(old)
+        self.processed.delete(self._first_file)
 
     def abandon_swap(self, version: str, new: Sequence[Load]) -> RowsLeft:
         if self._decide(version, "old") == "new":
