@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from itertools import chain, compress
 from typing import Any
 
@@ -94,7 +94,7 @@ class ParquetDestination:
         parquet_writer(content, arrow_schema(change.after + SOURCE_COLUMNS)).close()
         stored = next(self.processed.files(self._first_file), None)
         if run.is_wanted():
-            file = stored or SourceFile(self.processed.name, self._first_file, ABSENT, 0, datetime.min)
+            file = stored or SourceFile(self.processed.name, self._first_file, ABSENT, 0, datetime.now(UTC))
             if not self.processed.replace(file, content):
                 self.list_columns_first(change, run)
 

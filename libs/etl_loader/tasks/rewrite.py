@@ -96,7 +96,7 @@ class Rewrite(TaskRun):
 
     def _change(self, schema: Schema) -> Reshape | None:
         wider, feed = self._widened(schema), self.task.feed
-        return wider and Reshape(stored_columns(schema, feed), stored_columns(wider, feed))
+        return Reshape(stored_columns(schema, feed), stored_columns(wider, feed)) if wider else None
 
     def _store_new_types(self) -> None:
         while (wider := self._widened(self._schemas.latest())) and self.is_current:

@@ -26,7 +26,8 @@ def extract(config: Json, tables: Tables, objects: Objects, folder: Path) -> Jso
             try:
                 connection.execute(f"COPY ({select_rows(replace(table, files=files), folder)}) TO {literal(str(path))}")
                 draft.append_file(path)
-                objects.put(bucket, pattern.replace("*", f"{number:012d}"), draft, draft.checksums({}))
+                properties = {"contentType": "application/octet-stream"} | draft.checksums({})
+                objects.put(bucket, pattern.replace("*", f"{number:012d}"), draft, properties)
             finally:
                 path.unlink(missing_ok=True)
                 draft.discard()
