@@ -55,12 +55,16 @@ class Entry:
     # As the load's `Staged` has them.
     rescued_paths: dict[str, int] = field(default_factory=dict, hash=False)
     new_columns: tuple[str, ...] = ()
+    widened_columns: dict[str, tuple[str, str]] = field(default_factory=dict, hash=False)
+    strays: dict[str, int] = field(default_factory=dict, hash=False)
     # Of a claim for the express lane: when its call counts as lost.
     deadline: datetime | None = None
     # Of a claim for a batch, in a feed whose engine is auto.
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+    # The id of the rewrite that it waits for.
+    awaits: str | None = None
     # An earlier release wrote it, which rescued values that a column would now take.
     predates_widening: bool = False
     # Of a first claim in a plan of several files: the commit that they are to share.

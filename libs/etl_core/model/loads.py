@@ -189,6 +189,10 @@ class Staged:
     absent_keys: dict[str, str] = field(default_factory=dict)
     # If it is set, `schema`, `keys` and `absent_keys` are not stored, and are empty in a manifest that has been read.
     reference: SchemaReference | None = None
+    # The first of the columns that were widened for this file, each with its old type and its new one.
+    widened_columns: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # The commonest misfits that were too few to widen a column. They are counted with those of the next files.
+    strays: dict[str, int] = field(default_factory=dict)
     content: Content | None = None
     duplicate: Duplicate | None = None
 
@@ -215,6 +219,8 @@ class Manifest:
     supersedes: tuple[Load, ...] = ()
     # The rebuild under whose schema the rows were read.
     table_version: str = ""
+    # How often the load had waited for a task when these rows were read.
+    waits: int = 0
 
     def without_columns(self) -> "Manifest":
         """The manifest as it is stored, whose size does not depend on the table's width."""

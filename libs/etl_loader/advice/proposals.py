@@ -7,6 +7,7 @@ from typing import Any
 
 from etl_loader.schema.columns import MAX_DEPTH, Column, Columns
 from etl_loader.schema.paths import Key, Path, spell
+from etl_loader.schema.readings import is_missing
 from etl_loader.schema.stats import is_map, looks_like_id, map_entries
 from etl_loader.schema.types import LEADING_ZERO, Cut, as_number, conversion_for
 from etl_loader.schema.values import Fixed, Map, Typed
@@ -17,7 +18,6 @@ Options = dict[str, Any]
 _MONEY_WORDS = {"amount", "amt", "balance", "cost", "fee", "price", "revenue", "salary", "subtotal", "tax", "total"}
 _TIME_WORDS = {"at", "created", "date", "datetime", "epoch", "modified", "time", "timestamp", "ts", "updated"}
 _UNIT_WORDS = {"ms", "us", "ns", "s", "millis", "micros", "utc", "usd", "eur", "gbp", "net", "gross"}
-_PLACEHOLDERS = {"", "-", "--", "?", "n/a", "#n/a", "na", "nil", "none", "null", "\\n", "tbd", "unknown"}
 _MONEY_TYPES = ("decimal(18,2)", "decimal(18,4)")
 # 2000 to 2100. The units are a thousand times apart, so a number is in this span in only one of them.
 _LIKELY_SECONDS = 946_684_800, 4_102_444_800
@@ -34,7 +34,7 @@ def declared_path(chain: Columns, *, elements: bool = True) -> str:
 
 def without_placeholders(values: Sequence[Any]) -> Sequence[Any]:
     """The values without text such as "n/a" that stands for a missing one, unless there are no others."""
-    real = [value for value in values if not (isinstance(value, str) and value.strip().lower() in _PLACEHOLDERS)]
+    real = [value for value in values if not (isinstance(value, str) and is_missing(value))]
     return real or values
 
 
@@ -99,7 +99,7 @@ def _names(key: Key, words: set[str]) -> bool:
 
 
 def sample_columns(records: Sequence[dict[Any, Any]]) -> dict[str, Options]:
-    """The declarations that sample records call for, by path: times, money, maps, and keys of mixed kinds."""
+    """The declarations that sample records call for, by path: times, money and maps."""
     return {spell(path, positions=False): options for path, options in _in_objects(_by_key(records), ())}
 
 
@@ -117,29 +117,17 @@ def _of_key(key: str, found: list[Any], path: Path) -> Iterator[tuple[Path, Opti
     if values and all(isinstance(value, Fixed | Typed | Map) for value in values):
         # The file states the type.
         return
-    if any(isinstance(value, list) for value in values) or 0 < len(objects) < len(values):
+    if any(isinstance(value, list) for value in values):
         yield path, {"type": "json"}
-    elif objects:
+    elif 2 * len(objects) > len(values):
         inner = _by_key(objects)
         # Any number of ids makes a map here, since a sample shows only a few of them.
         if inner and (is_map(_inner_keys(inner)) or all(map(looks_like_id, inner))):
             yield elements, {"type": "json"}
         elif sum(isinstance(step, str) for step in path) < MAX_DEPTH:
             yield from _in_objects(inner, elements)
-    elif values and (options := propose(key, without_placeholders(values)) or _common_type(values)):
-        yield elements, options
-
-
-def _common_type(values: Sequence[Any]) -> Options | None:
-    """A type that holds values of several kinds, or None if they are all of one."""
-    kinds = {type(value) if type(value) in (bool, int, str) else float for value in values}
-    if len(kinds) == 1:
-        return None
-    real = without_placeholders(values)
-    holds = (kind for kind in ("integer", "float", "boolean") if None not in map(conversion_for(kind), real))
-    # A fraction that happens to be whole, such as 2.0, says that others will not be.
-    is_float = float in kinds and not any(isinstance(value, bool | str) for value in real)
-    return {"type": "float" if is_float else next(holds, "string")}
+    elif values and not objects and (options := propose(key, without_placeholders(values))):
+        yield elements, options | {"widen": True}
 
 
 def _by_key(objects: Iterable[dict[Any, Any]]) -> dict[Key, list[Any]]:

@@ -1,6 +1,7 @@
 """The schema's versions in the state bucket. Each is written once, so concurrent batches cannot both add one."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -20,6 +21,7 @@ from etl_loader.schema.columns import (
     descendants,
     dotted_name,
     live,
+    type_name,
 )
 from etl_loader.schema.growth import as_table_columns
 from etl_loader.schema.paths import spell
@@ -115,6 +117,14 @@ def with_columns(
 
 
 @dataclass(frozen=True)
+class EarlierType:
+    type: str
+    # The version of the schema that widened it, and when that was stored.
+    version: int
+    widened_at: datetime
+
+
+@dataclass(frozen=True)
 class ColumnHistory:
     # With dots, for a nested one.
     name: str
@@ -126,25 +136,32 @@ class ColumnHistory:
     # The version of the schema that added it, and when that was stored.
     version: int
     added_at: datetime
+    # Oldest first.
+    earlier_types: tuple[EarlierType, ...] = ()
 
 
 def feed_columns(state: Bucket, feed: Feed) -> list[ColumnHistory]:
     """The columns of the feed's table, in order and without the source columns."""
     transformed = bool(feed.transform)
-    newest = None
+    newest, times = None, {}
     added: dict[str, tuple[int, datetime]] = {}
     for schema, stored_at in SchemaStore.of_live_table(state, feed).versions():
-        newest = newest or schema
+        newest, times[schema.version] = newest or schema, stored_at
         added |= {dotted_name(chain): (schema.version, stored_at) for chain in descendants(schema.output)}
     if newest is None:
         return []
+    earlier = defaultdict(list)
+    for one in newest.widenings:
+        if one.version and not one.is_input:
+            earlier[".".join(one.names)].append(EarlierType(one.was, one.version, times[one.version]))
     return [
         ColumnHistory(
             dotted_name(chain),
-            chain[-1].type + "[]" * chain[-1].repeated,
+            type_name(chain[-1]),
             None if transformed else spell(tuple(column.key for column in chain)),
             any(column.retired for column in chain),
             *added[dotted_name(chain)],
+            tuple(earlier[dotted_name(chain)]),
         )
         for chain in descendants(newest.output if transformed else as_table_columns(newest.output, newest.input))
     ]

@@ -40,8 +40,18 @@ class EarlierFile:
     """A file that the feed has loaded lately."""
 
     rows: int
-    # As `Widener.strays` was for it.
+    # As `Recent.strays` was for it.
     strays: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The misfits of one file that were too few to change a type, and the files with which they are counted."""
+
+    # Newest first. Called only if the file has strays.
+    earlier: Callable[[], Sequence[EarlierFile]] = tuple
+    # By column and sort of misfit. The Widener fills it in.
+    strays: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -50,19 +60,17 @@ class Widener:
 
     # `Schema.contents` before the file, and afterwards.
     contents: dict[str, str]
-    # The names of the columns that the file has added.
+    # Whether the file has added the column of this dotted name.
     is_new: Callable[[str], bool]
     # The fields of the feed's key. A misfit there would lose its record, so none is a stray.
     key: Sequence[Keys] = ()
-    # Fields that order or partition the rows. They stay numbers or times.
+    # The fields that order its rows. They never become text, which would order otherwise.
     order: Sequence[Keys] = ()
+    # No destination can change the type of this one.
     partition: Keys | None = None
-    # Whether a string column that has held only placeholders may still become a number.
+    # Whether a column may take a type that holds only what it has had so far, as boolean does 0 and 1.
     may_narrow: bool = True
-    # Newest first. Called only for a file that has strays.
-    earlier: Callable[[], Sequence[EarlierFile]] = tuple
-    # The misfits that were too few to change a type, by column and sort of misfit.
-    strays: dict[str, int] = field(default_factory=dict)
+    recent: Recent = field(default_factory=Recent)
 
     def columns(
         self, columns: Columns, stats: FieldStats, declared: Declared, keys: Keys = (), prefix: str = ""
@@ -75,7 +83,7 @@ class Widener:
         )
 
     def _column(self, column: Column, stats: FieldStats, declared: Declared | None, keys: Keys, name: str) -> Column:
-        if (declared and declared.own and not declared.widens) or keys == self.partition:
+        if (declared and declared.own and not declared.widens) or (keys == self.partition and not self.is_new(name)):
             return column
         keeps_shape = any(path[: len(keys)] == keys for path in (*self.key, *self.order))
         lists = stats.values.of("array")
@@ -116,8 +124,8 @@ class Widener:
         values = sum(counts.readings.values())
         if misfits < 0.5 or more_than_strays(misfits, values):
             return misfits >= 0.5
-        self.strays[what] = round(misfits)
-        for file in self.earlier() if values < RECENT_VALUES else ():
+        self.recent.strays[what] = round(misfits)
+        for file in self.recent.earlier() if values < RECENT_VALUES else ():
             if values < RECENT_VALUES and file.rows:
                 share = min(1, (RECENT_VALUES - values) / file.rows)
                 misfits, values = misfits + share * file.strays.get(what, 0), values + share * file.rows
@@ -130,7 +138,12 @@ class Widener:
             self.contents[name] = "missing"
         elif kind == "integer" and (before == "large" or counts.of("large")):
             self.contents[name] = "large"
-        elif kind == "integer" and (is_empty or before == "bits") and not counts.of("integer", "round"):
+        elif (
+            kind == "integer"
+            and (is_empty or before == "bits")
+            and self.may_narrow
+            and not counts.of("integer", "round")
+        ):
             self.contents[name] = "bits"
 
 

@@ -1,11 +1,47 @@
-"""The widenings that a schema records: those that wait for the table's rewrite, and those that have been made."""
+"""A schema's widenings: those that a file needs, those that wait for the table's rewrite, and those that are made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from etl_core.config.feed import Feed
-from etl_loader.schema.columns import Column, Columns, Schema, Widening, column_holds, type_name
-from etl_loader.schema.growth import as_table_columns
+from etl_core.config.paths import parse_path
+from etl_loader.schema.columns import (
+    Column,
+    Columns,
+    Schema,
+    Widening,
+    column_holds,
+    descendants,
+    dotted_name,
+    type_name,
+)
+from etl_loader.schema.declarations import Declared
+from etl_loader.schema.growth import as_table_columns, grow
+from etl_loader.schema.stats import FieldStats
+from etl_loader.schema.widener import Keys, Recent, Widener
+
+
+def with_input_grown(
+    schema: Schema,
+    stats: FieldStats,
+    declared: Declared,
+    feed: Feed,
+    key: Sequence[Keys],
+    order: Sequence[Keys],
+    recent: Recent,
+) -> Schema:
+    """The schema with the input columns that a file needs, new or wider. The table's copies of them widen too."""
+    stored = cache(lambda: set(map(dotted_name, descendants(schema.input))))
+    partition = (parse_path(feed.partition_by)[0][0],) if feed.partition_by and not feed.transform else None
+    widener = Widener(
+        dict(schema.contents), lambda name: name not in stored(), key, order, partition, not feed.transform, recent
+    )
+    columns = widener.columns(grow(schema.input, stats, declared), stats, declared)
+    output = schema.output
+    for names, was, becomes in () if feed.transform else _changes(schema.input, columns):
+        output = _retyped(output, names, was, becomes, by_source=True)
+    return replace(schema, input=columns, output=output, contents=tuple(sorted(widener.contents.items())))
 
 
 def widenings_between(before: Schema, after: Schema) -> tuple[Widening, ...]:
@@ -25,24 +61,24 @@ def _changes(
             yield from _changes(old.fields, new.fields, (*names, old.name))
 
 
-def with_input_types(table: Columns, before: Columns, after: Columns) -> Columns:
-    """The table's columns, with each that copies an input column widened as that one was from `before` to `after`."""
-    for names, was, becomes in _changes(before, after):
-        table = _retyped(table, names, was, becomes, by_source=True)
-    return table
+def with_result_types(schema: Schema, table: Columns, result: Columns) -> Columns:
+    """The table's columns, as wide as those of a transform's result if a widening of its input is the cause.
 
-
-def with_result_types(table: Columns, result: Columns) -> Columns:
-    """The table's columns, widened to the types of a transform's result wherever those hold all that they do."""
+    Otherwise it is the transform that has changed, and its earlier results must be made anew.
+    """
+    if all(one.version or not one.is_input for one in schema.widenings):
+        return table
     sources = {column.name: column for column in result}
-    # Of several columns for one name, which earlier releases made, the last is in use.
-    in_use = {column.key: column for column in table}
 
     def wider(column: Column) -> Column:
-        source = sources.get(column.key or "")
-        if not source or in_use[column.key] is not column or not column_holds(source, column.type, column.repeated):
+        if not (source := sources.get(column.key or "")) or column.type == "json":
             return column
-        fields = with_result_types(column.fields, source.fields) if source.fields else ()
+        if type_name(source) == "string" and (column.fields or column.repeated):
+            # Spark is given a json column as text.
+            return Column(column.key, column.name, "json")
+        if not column_holds(source, column.type, column.repeated):
+            return column
+        fields = with_result_types(schema, column.fields, source.fields)
         return replace(column, type=source.type, repeated=source.repeated, fields=fields)
 
     return tuple(map(wider, table))

@@ -92,6 +92,11 @@ def _run_facets(stage: Stage, announcement: Announcement, manifest: Manifest) ->
             **(asdict(outcome.counts) if outcome else {}),
         },
     }
+    if manifest.staged and manifest.staged.widened_columns:
+        facets["lakedrop_load"]["widenedColumns"] = [
+            {"column": column, "from": was, "to": becomes}
+            for column, (was, becomes) in manifest.staged.widened_columns.items()
+        ]
     if manifest.failed:
         message = re.sub(rf"gs://{stage.state_bucket}/{STAGING}\S*", "staging", manifest.failed.error)
         facets["errorMessage"] = _facet(

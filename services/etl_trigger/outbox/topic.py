@@ -129,6 +129,10 @@ def load_message(stage: Stage, last: Entry, partitions: Sequence[Partitions]) ->
         "partition_column": partitions[0].column if partitions else None,
         "partitions": days if len(days) <= _MOST_LISTED else None,
         "new_columns": [column[:_LONGEST_COLUMN] for column in last.new_columns],
+        "widened_columns": [
+            {"column": column[:_LONGEST_COLUMN], "from": was, "to": becomes}
+            for column, (was, becomes) in last.widened_columns.items()
+        ],
         "replaces": list(last.supersedes[:_MOST_LISTED]),
         "duplicate_of": last.duplicate_of,
         "superseded_by": last.superseded_by,
@@ -154,6 +158,7 @@ def task_message(stage: Stage, task: EndedTask) -> Json:
         "counts": {"files": outcome.files, "rows": outcome.rows},
         "partitions": None,
         "new_columns": [],
+        "widened_columns": [],
         "error": outcome.message[:_LONGEST_TEXT] if outcome.state == "failed" else None,
         "finished_at": _time(task.at),
     }
@@ -161,7 +166,7 @@ def task_message(stage: Stage, task: EndedTask) -> Json:
 
 def attributes(message: Json) -> dict[str, str]:
     """The message's attributes, as text. A subscription's filter sees only these."""
-    flags = {name: "true" if message[name] else "false" for name in ("changed", "new_columns")}
+    flags = {name: "true" if message[name] else "false" for name in ("changed", "new_columns", "widened_columns")}
     return {name: message[name] for name in _ATTRIBUTES if message.get(name)} | flags
 
 

@@ -139,6 +139,9 @@ def _remove_ticket(ledger: Ledger, ticket: Ticket, last: Entry) -> None:
         if columns := ", ".join(last.new_columns):
             feed = last.load.feed
             log("columns_added", f"{name} added to {feed}: {columns}", feed=feed, columns=columns, **fields)
+        if columns := ", ".join(f"{column} to {kind}" for column, (_, kind) in last.widened_columns.items()):
+            feed = last.load.feed
+            log("columns_widened", f"{name} widened in {feed}: {columns}", feed=feed, columns=columns, **fields)
         log("file_loaded", f"{name} is loaded", **fields, **asdict(last.counts))
     ledger.queue.remove(ticket)
 
@@ -156,7 +159,7 @@ def _settle_load(ledger: Ledger, plan: Plan, ticket: Ticket, stopped: Stopped) -
         if manifest and manifest.failed:
             ledger.finish(manifest, plan.stage.settings.lineage)
         progress = ledger.progress(load) or progress
-        if not progress.ended:
+        if not progress.ended and not progress.last.awaits:
             name, why = load.file.name, progress.last.reason
             log(
                 "file_requeued",

@@ -1,6 +1,8 @@
 """`lakedrop schema`."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import pairwise
 from typing import Annotated, Any
 
 import typer
@@ -20,7 +22,7 @@ def schema(
     stage: StageName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show each table's columns, the keys that fill them, and when each was added."""
+    """Show each table's columns, the keys that fill them, and when each was added or widened."""
     from etl_loader.schema.store import feed_columns
 
     choice = choose_stage(folder, stage, source=source)
@@ -40,8 +42,17 @@ def schema(
         say("\n" * bool(index) + described["name"], "bold")
         if described["columns"]:
             console().print(table(_HEADINGS, map(_row, described["columns"]), numbers=["version"]))
+            for line in _widenings(described["columns"]):
+                say(line)
         else:
             say("No columns yet.", "dim")
+
+
+def _widenings(columns: list[dict[str, Any]]) -> Iterator[str]:
+    for column in columns:
+        for was, becomes in pairwise([*column["earlier_types"], column]):
+            when = f"{was['widened_at']:%Y-%m-%d %H:%M}, version {was['version']}"
+            yield f"{column['name']} was widened from {was['type']} to {becomes['type']} ({when})."
 
 
 def _row(column: dict[str, Any]) -> list[Any]:

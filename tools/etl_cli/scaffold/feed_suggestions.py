@@ -24,7 +24,7 @@ from etl_loader.reading.source import Source
 # A folder that divides a producer's files, and does not name them: dt=2026-03-01, 2026, 03.
 PARTITION = re.compile(r".+=.*|[\d_-]+")
 _HEADING = """\
-# Suggested from samples. Check the types before the first load: a column keeps the type that it starts with.
+# Suggested from samples. With widen = true, a column takes a wider type when a file needs one.
 # A feed may also have a key, a destination and a transform, such as transform = "transforms:trim_text".
 """
 # Of the files that one glob takes.

@@ -42,12 +42,16 @@ function change([version, added]) {
   return html("li", {}, what, small(moment(added[0].added_at)), code(names));
 }
 
+function earlierType({ type, widened_at: at }) {
+  return small(["was ", code(type), " until ", moment(at)]);
+}
+
 async function columnsTab({ feed }) {
   const { columns } = await read("columns", { feed });
   if (!columns.length) return [empty("No columns yet", note("The first file that loads makes them."))];
   const table = [
     ["Column", (column) => [code(column.name), column.retired && badge("retired")], "main"],
-    ["Type", (column) => code(column.type)],
+    ["Type", (column) => [code(column.type), ...column.earlier_types.map(earlierType)]],
     ["From the key", (column) => (column.key == null ? small("the transform") : code(visible(column.key))), "wraps"],
     ["Version", (column) => column.version, "number"],
   ];
