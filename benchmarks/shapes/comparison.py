@@ -27,7 +27,7 @@ def measure(name: str, megabytes: float, rounds: int) -> Iterator[Row]:
         sides["the same without them"] = partial(_lakedrop, shape.against, file)
     else:
         sides["DuckDB"] = partial(_peer, "duckdb", sys.executable, name, file)
-        if name not in _NOT_FOR_POLARS:
+        if name not in _NOT_FOR_POLARS and not shape.select:
             sides["Polars"] = partial(_peer, "polars", TOOLS / "dlt/bin/python", name, file)
     times: dict[str, list[float]] = {side: [] for side in sides}
     for number in range(rounds):
@@ -58,8 +58,8 @@ def _lakedrop(name: str, file: Input) -> float:
 
 
 def _peer(peer: str, python: str | Path, name: str, file: Input) -> float:
-    path = SHAPES[name].settings.get("records_path", "")
-    return _seconds(lambda output: [python, "-P", _PEERS, peer, file.path, output / "0.parquet", path], file)
+    given = [SHAPES[name].settings.get("records_path", ""), *filter(None, [SHAPES[name].select])]
+    return _seconds(lambda output: [python, "-P", _PEERS, peer, file.path, output / "0.parquet", *given], file)
 
 
 def _seconds(command: Callable[[Path], list[str | Path]], file: Input) -> float:

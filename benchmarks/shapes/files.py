@@ -5,11 +5,13 @@ import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, cycle, islice
 from random import Random
 from typing import Any
 
 from benchmarks.data import record_texts
+from benchmarks.shapes.changes import DATASTREAM_SQL, DEBEZIUM_SQL, datastream_texts, debezium_texts
 
 # Lines repeat after this many, as those of `record_texts` do.
 _DISTINCT = 200_000
@@ -43,6 +45,8 @@ class Shape:
     earlier: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     declared: dict[str, Any] = field(default_factory=dict)
+    # What DuckDB selects in order to get the same rows.
+    select: str = ""
 
     def content(self, size: int) -> tuple[bytes, int]:
         """About `size` bytes before any compression, and how many rows they give."""
@@ -159,6 +163,25 @@ SHAPES = {
         1.5,
         against="nested",
         declared=_DECLARED,
+    ),
+    "debezium": Shape(
+        "Debezium's events, with their schema",
+        partial(debezium_texts, schema_block=True),
+        3,
+        share=1,
+        settings={"unwrap": "debezium", "key": ("id",)},
+        select=DEBEZIUM_SQL.format("payload."),
+    ),
+    "debezium-bare": Shape(
+        "The same, without it",
+        partial(debezium_texts, schema_block=False),
+        3,
+        share=1,
+        settings={"unwrap": "debezium", "key": ("id",)},
+        select=DEBEZIUM_SQL.format(""),
+    ),
+    "datastream": Shape(
+        "Datastream's events", datastream_texts, 3, share=1, settings={"unwrap": "datastream"}, select=DATASTREAM_SQL
     ),
     "wide": Shape(
         "Four keys a record, into a table of 9,000 columns",

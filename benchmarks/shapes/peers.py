@@ -1,11 +1,11 @@
-"""`python peers.py PEER FILE OUTPUT [RECORDS_PATH]` writes zstd Parquet on one thread: prints CPU seconds and rows."""
+"""`python peers.py PEER FILE OUTPUT [PATH [SELECT]]` writes zstd Parquet on one thread: prints CPU seconds and rows."""
 
 import os
 import sys
 import time
 
 
-def duckdb(file: str, output: str, records_path: str = "") -> tuple[float, int]:
+def duckdb(file: str, output: str, records_path: str = "", select: str = "") -> tuple[float, int]:
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -16,6 +16,8 @@ def duckdb(file: str, output: str, records_path: str = "") -> tuple[float, int]:
     )
     if records_path:
         rows = rows.select(f"unnest({records_path}, max_depth := 2)")
+    if select:
+        rows = rows.select(select)
     rows.write_parquet(output, compression="zstd")
     return time.process_time() - started, len(database.read_parquet(output))
 

@@ -50,7 +50,7 @@ class Transformer:
                 with _failing(file):
                     frame, columns = self._applied(file, schema.input)
                     partition_column(columns, self._options.feed.partition_by)
-                    require_columns(columns, schema.input, KeyFields.of(self._options.feed))
+                    require_columns(columns, schema.input, KeyFields.of(self._options.feed, schema.stream))
                     output = self._options.grown_table(output, columns)
                     results.append((file, frame, columns))
         if not any(file.error for file in files):

@@ -90,7 +90,7 @@ def test_debezium_events_become_rows_with_or_without_the_wrapper():
 def test_what_is_no_change_of_one_row_is_rejected_with_the_cause():
     faults = {
         "has no op": {"id": 1},
-        'op is "t"': event("t", None, lsn=1),
+        'op is "m"': event("m", None, lsn=1),
         "its before is not an object": event("d", None, lsn=1),
         "no known log position": event("u", {"id": 1}),
     }

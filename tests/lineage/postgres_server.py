@@ -37,8 +37,8 @@ class Postgres:
 
 
 @contextmanager
-def postgres_server(*, durable=False):
-    """`durable` waits for the disk at each commit, as production does."""
+def postgres_server(*, durable=False, **given):
+    """`durable` waits for the disk at each commit, as production does. `given` has other settings of the server."""
     home = conda_forge("postgresql", PACKAGE)
     password, port = secrets.token_hex(16), free_port()
     with tempfile.TemporaryDirectory(prefix="lakedrop-postgres-", dir="/tmp") as name:
@@ -58,6 +58,7 @@ def postgres_server(*, durable=False):
         initdb += ["--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **options)
         settings = {"listen_addresses": "127.0.0.1", "port": port, "unix_socket_directories": "", "fsync": durable}
+        settings |= given
         command = [home / "bin" / "postgres", "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
         server = Postgres(f"postgresql://lakedrop:{password}@127.0.0.1:{port}")
         with running(command, folder / "log", stop_with=signal.SIGQUIT, **options) as process:

@@ -43,7 +43,8 @@ def test_a_shape_is_read_by_arrow_as_the_exact_path_reads_it(name, read_exactly,
     shape = SHAPES[name]
     content, rows = shape.content(160_000 if name == "pages" else 80_000)
     files = [*filter(None, [shape.earlier]), content]
-    options = {"fields": shape.declared, "records_path": shape.settings.get("records_path")}
+    options = {"fields": shape.declared, **shape.settings}
+    options.pop("max_rejected_fraction", None)
 
     fast = outcome(replace(SMALL, chunk_bytes=400_000) if name == "pages" else SMALL, files, **options)
 

@@ -96,7 +96,7 @@ class Feed:
     key: Annotated[tuple[str, ...], _PATH] = ()
     order_by: Annotated[tuple[str, ...], _PATH] = ()
     deleted_when: Annotated[dict[str, Any], table('{ op = "d" }')] = field(default_factory=dict)
-    unwrap: Annotated[str | None, one_of("debezium")] = None
+    unwrap: Annotated[str | None, one_of("debezium", "datastream")] = None
     expect_every: Annotated[str | None, matching(_DURATION, "a time such as 90s, 15m, 2h or 1d")] = None
     # Whether hidden files, such as `.a.json`, are loaded rather than passed over.
     takes_hidden: bool = False
@@ -114,6 +114,11 @@ class Feed:
     @property
     def table_id(self) -> str:
         return table_id(self.name, self.destination)
+
+    @property
+    def is_keyed(self) -> bool:
+        """Whether it has current rows. Datastream's events name their own key."""
+        return bool(self.key) or self.unwrap == "datastream"
 
     @property
     def replaces(self) -> bool:

@@ -1,8 +1,9 @@
 """A feed's settings and declarations, as far as sample files show them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from etl_core.config.feed import Feed
@@ -11,20 +12,23 @@ from etl_core.config.toml import toml_line
 from etl_loader.advice.hints import pandas_orient, wrapped_records
 from etl_loader.advice.proposals import sample_columns
 from etl_loader.errors import BadFileError, BadRecordError
-from etl_loader.keys.debezium import CHANGED_AT, unwrap
 from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.formats import open_reader
 from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope
 from etl_loader.reading.protocol import InputFile
 from etl_loader.reading.records import folder_values, path_values, with_added
 from etl_loader.reading.source import Source
+from etl_loader.schema.columns import Schema
+from etl_loader.schema.declarations import UNDECLARED
+from etl_loader.streams.events import UNCHANGED
+from etl_loader.streams.unwrapper import READERS, Unwrapper
 
 _SAMPLE_BYTES = 4 * 2**20
 _SAMPLE_RECORDS = 2000
 # A file's one record may hold this many objects of its own, as an order holds its items.
 _MOST_OWN_OBJECTS = 20
 _ENVELOPE_FIELDS_SHOWN = 10
-_SUPPLIED = (RECORD_KEY, CHANGED_AT)
+_SUPPLIED = (RECORD_KEY, UNCHANGED)
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Sample:
     records: list[dict[Any, Any]]
     # The keys of their envelope that they are not given.
     left_out: list[str]
+    # An Avro file's own.
+    schema: Any = None
 
 
 def read_sample(source: Source, name: str, feed: Feed) -> Sample:
@@ -42,7 +48,7 @@ def read_sample(source: Source, name: str, feed: Feed) -> Sample:
     records = [with_added(record.value, added) for record in chunk.records if record.value is not None]
     if chunk.rejects and not records:
         raise BadFileError(chunk.rejects[0].reason)
-    return Sample(records, list(reader.findings.left_out))
+    return Sample(records, list(reader.findings.left_out), reader.findings.schema)
 
 
 @dataclass(frozen=True)
@@ -66,11 +72,8 @@ def suggest_rules(feed: Feed, sources: Mapping[str, Source]) -> Suggestion:
     samples, errors = _read(sources, feed)
     records = [record for sample in samples for record in sample.records]
     if feed.unwrap:
-        records = list(_changed_rows(records))
-        if not feed.key and all("id" in row for row in records):
-            feed = replace(feed, key=("id",))
-        elif not feed.key:
-            remarks.append("For a view of the current rows, set key to the source table's primary key.")
+        feed, records, about_key = _for_events(feed, samples)
+        remarks += about_key
     if left_out := list(dict.fromkeys(key for sample in samples for key in sample.left_out)):
         fields = [*feed.envelope_fields, *left_out[:_ENVELOPE_FIELDS_SHOWN]]
         remarks.append(f"To copy the envelope's keys into each row: {toml_line('envelope_fields', fields)}")
@@ -100,8 +103,8 @@ def _read(sources: Mapping[str, Source], feed: Feed) -> tuple[list[Sample], list
 def _with_wrapping(feed: Feed, samples: Sequence[Sample]) -> tuple[Feed, list[str]]:
     """The feed with the records_path or the unwrap that all the samples need."""
     firsts = [sample.records[0] for sample in samples]
-    if firsts and len(list(_changed_rows(firsts))) == len(firsts):
-        return replace(feed, unwrap="debezium"), []
+    if unwrap := next((name for name in READERS if _are_events(firsts, name)), None):
+        return replace(feed, unwrap=unwrap), []
     if orient := next(filter(None, map(pandas_orient, firsts)), None):
         return feed, [f'pandas wrote these with orient="{orient}". For a row each, use to_json(orient="records").']
     found = [
@@ -121,8 +124,28 @@ def _with_wrapping(feed: Feed, samples: Sequence[Sample]) -> tuple[Feed, list[st
     return feed, [f"If each inner object should be a row: {toml_line('records_path', best.records_path)}"]
 
 
-def _changed_rows(events: Sequence[Any]) -> Iterator[dict[str, Any]]:
-    for event in events:
-        with suppress(BadRecordError):
-            if row := unwrap(event):
-                yield row
+def _are_events(records: Sequence[Any], unwrap: str) -> bool:
+    """Whether they are that service's events, tombstones aside. A record of one's own may have an op, too."""
+    try:
+        events = list(filter(None, map(READERS[unwrap], records)))
+    except BadRecordError:
+        return False
+    return bool(events) and all(event.row or event.source for event in events)
+
+
+def _for_events(feed: Feed, samples: Sequence[Sample]) -> tuple[Feed, list[dict[Any, Any]], list[str]]:
+    """The feed with a likely key, the rows' values that no schema gives a type, and remarks."""
+    rows, named = [], set()
+    for sample in samples:
+        unwrapper = Unwrapper(replace(feed, key=("any",)), UNDECLARED, Schema(), partial(getattr, sample, "schema"))
+        for record in sample.records:
+            with suppress(BadRecordError):
+                if (event := unwrapper.event(record)) and event.row:
+                    named.add(event.key)
+                    rows.append({} if event.schema or sample.schema else event.row)
+                    rows[-1] |= {key: event.row[key] for key in ("id", "_id") if key in event.row}
+    if feed.key or (rows and all(named)):
+        return feed, rows, []
+    if key := next((key for key in ("_id", "id") if rows and all(key in row for row in rows)), None):
+        return replace(feed, key=(key,)), rows, []
+    return feed, rows, ["For a view of the current rows, set key to the source table's primary key."]

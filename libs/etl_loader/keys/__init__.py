@@ -1,1 +1,1 @@
-"""Feeds with a key: what each record needs, Debezium's change events, and the view of current rows."""
+"""Feeds with a key: what each record needs, and which rows are current."""

@@ -1,15 +1,16 @@
-"""The SQL of `<feed>_current`: for each key its greatest row, unless that one is a delete."""
+"""The SQL of `<feed>_current`, which says in GoogleSQL or for DuckDB what `current.py` defines."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from etl_loader.keys.fields import FieldPath, KeyFields
-from etl_loader.schema.columns import Columns, Schema
+from etl_loader.keys.current import TIME_SPELLINGS, ChangeLog, Current, Order, Unchanged, Value
+from etl_loader.keys.fields import PRESENT
 from etl_loader.schema.values import json_text
+from etl_loader.streams.events import CREATE, DELETE, TRUNCATE
+from etl_loader.streams.unwrapper import PLACEHOLDER
 
-_TIE_BREAKERS = ("_landed_at", "_source_uri", "_source_generation", "_source_record")
 _NUMBER_TYPES = ("integer", "float", "decimal")
 
 
@@ -17,81 +18,164 @@ _NUMBER_TYPES = ("integer", "float", "decimal")
 class Dialect:
     quote: str
     string: Callable[[str], str]
+    # Text as a time, or null.
+    as_time: str
+    # Follows `*` to leave columns out.
+    without: str
 
 
 # GoogleSQL has all of JSON's escapes.
-GOOGLE_SQL = Dialect("`", json_text)
-DUCKDB = Dialect('"', lambda text: "'" + text.replace("'", "''") + "'")
-
-
-class _Value(NamedTuple):
-    sql: str
-    type: str
+GOOGLE_SQL = Dialect("`", json_text, "SAFE_CAST({} AS TIMESTAMP)", "EXCEPT")
+DUCKDB = Dialect('"', lambda text: "'" + text.replace("'", "''") + "'", "TRY_CAST({} AS TIMESTAMPTZ)", "EXCLUDE")
 
 
 def view_name(feed: str) -> str:
     return f"{feed}_current"
 
 
-def current_rows(table: str, fields: KeyFields, schema: Schema, present: Collection[str], dialect: Dialect) -> str:
-    """The view's query. It reads only the `present` columns (`a.b` if nested), as the table may lag the schema."""
-
-    def quoted(*names: str) -> str:
-        return ".".join(f"{dialect.quote}{name}{dialect.quote}" for name in names)
-
-    def values(path: FieldPath) -> list[_Value]:
-        found = _table_columns(schema.input, schema.output, path)
-        return [_Value(f"t.{quoted(*names)}", kind) for names, kind in found if ".".join(names) in present]
-
-    everything = f"SELECT * FROM {quoted(table)} AS t"
-    keys = [_key(values(path)) for path in fields.key]
-    if not all(keys):
-        return f"{everything} WHERE FALSE"
-    order = [*(value.sql for path in fields.order for value in values(path)), *(f"t.{name}" for name in _TIE_BREAKERS)]
-    deleted = " OR ".join(
-        " AND ".join(_equals(values(path), wanted, dialect) for path, wanted in marks.items())
-        for marks in fields.deletes
-    )
-    lines = [
-        everything,
-        # Only rows from before the feed had its key can lack one.
-        "WHERE " + " AND ".join(f"{key} IS NOT NULL" for key in keys),
-        "QUALIFY ROW_NUMBER() OVER (",
-        f"  PARTITION BY {', '.join(keys)}",
-        f"  ORDER BY {', '.join(f'{value} DESC NULLS LAST' for value in order)}",
-        f") = 1 AND ({deleted}) IS NOT TRUE" if deleted else ") = 1",
-    ]
-    return "\n".join(lines)
+def current_rows(table: str, current: Current, dialect: Dialect) -> str:
+    """The view's query."""
+    query = _Query(table, current, dialect)
+    if current.is_empty:
+        return f"SELECT * FROM {query.table} AS t WHERE FALSE"
+    return "\n".join(query.of_changes(current.changes) if current.changes else query.of_records())
 
 
-def _table_columns(inputs: Columns, outputs: Columns, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
-    """The names and the type of each column that the field has filled: first today's, then those of earlier types."""
-    for source in sorted((column for column in inputs if column.key == path[0]), key=lambda column: column.retired):
-        for column in reversed(outputs):
-            if column.key != source.name or column.repeated:
-                continue
-            if path[1:]:
-                inner = _table_columns(source.fields, column.fields, path[1:])
-                yield from (((column.name, *names), kind) for names, kind in inner)
-            elif not column.fields:
-                yield (column.name,), source.type if column.type == "string" and source.type == "json" else column.type
+class _Query:
+    """Every step calls the rows that it reads `t`. Columns of its own start with `_lakedrop_`."""
+
+    def __init__(self, table: str, current: Current, dialect: Dialect) -> None:
+        self._current = current
+        self._dialect = dialect
+        self.table = self._quoted(table)
+        self._keys = [self._key(values) for values in current.key]
+        self._order = [self._term(order) for order in current.order]
+        # Only rows from before the feed had its key, and truncates, can lack one.
+        self._has_key = " AND ".join(f"{key} IS NOT NULL" for key in self._keys)
+
+    def of_records(self) -> list[str]:
+        return [f"SELECT * FROM {self.table} AS t", f"WHERE {self._has_key}", *self._greatest(self._keys, self._order)]
+
+    def of_changes(self, log: ChangeLog) -> list[str]:
+        keys = [f"_lakedrop_key{index}" for index in range(len(self._keys))]
+        own, order = dict(zip(keys, self._keys, strict=True)), self._order
+        op, time = self._sql(log.op), self._sql(log.changed_at)
+        position = self._sql(log.position) if log.position else "''"
+        is_truncated = f"{time} < cut._time OR ({time} = cut._time AND {position} <= cut._place)"
+        if log.orders:
+            is_truncated = f"IF({position} = '', {time} <= cut._time, {position} <= cut._place)"
+            # The greatest time so far in the log, since a database's clock may step back.
+            window = f"PARTITION BY {', '.join(self._keys)} ORDER BY {position}"
+            latest = f"MAX(IF({position} = '', NULL, {time})) OVER ({window})"
+            own["_lakedrop_time"] = f"IF({position} = '', {time}, {latest})"
+            order = ["t._lakedrop_time", *order]
+        lines = [
+            f"WITH {'RECURSIVE ' * bool(log.unchanged)}_history AS (",
+            f"  SELECT t.*, {', '.join(f'{sql} AS {name}' for name, sql in own.items())}",
+            f"  FROM {self.table} AS t CROSS JOIN (",
+            f"    SELECT MAX({position}) AS _place, MAX({time}) AS _time",
+            f"    FROM {self.table} AS t WHERE {op} = '{TRUNCATE}'",
+            "  ) AS cut",
+            f"  WHERE {self._has_key} AND ({is_truncated}) IS NOT TRUE",
+            ")",
+        ]
+        hidden, partition = list(own), [f"t.{key}" for key in keys]
+        if not log.unchanged:
+            lines += [f"SELECT t.* {self._dialect.without} ({', '.join(hidden)})", "FROM _history AS t WHERE TRUE"]
+            return lines + self._greatest(partition, order)
+        lines += self._with_earlier_keys(log, keys, order, position)
+        hidden, order = [*hidden, "_lakedrop_inserted", "_lakedrop_own"], ["t._lakedrop_own", *order]
+        filled = [
+            f"  FIRST_VALUE(t.{self._quoted(each.name)}) OVER (PARTITION BY {', '.join(partition)}, "
+            f"t._lakedrop_inserted ORDER BY ({op} = '{DELETE}' OR {self._is_unchanged(each)}) IS TRUE, "
+            f"{_descending(order)}) AS {self._quoted(each.name)}"
+            for each in log.unchanged
+        ]
+        lines += [f"SELECT t.* {self._dialect.without} ({', '.join(hidden)}) REPLACE (", ",\n".join(filled)]
+        return [*lines, ")", "FROM _versions AS t WHERE TRUE", *self._greatest(partition, order)]
+
+    def _with_earlier_keys(self, log: ChangeLog, keys: list[str], order: list[str], position: str) -> list[str]:
+        """Steps that end in `_versions`: each row, and its copy for each key that it went on to have.
+
+        A key and the position of its insert identify one life of a row.
+        """
+        op, place, life = self._sql(log.op), f"RTRIM({position}, '+')", [*keys, "_lakedrop_inserted"]
+        lacks = " OR ".join(map(self._is_unchanged, log.unchanged))
+        rising = ", ".join(f"{term} NULLS FIRST" for term in order)
+        new, old = (", ".join(pattern.format(name) for name in life) for pattern in ("a.{0}", "t.{0} AS {0}_old"))
+        follows = " AND ".join(f"t.{name} = a.{name}_old" for name in life)
+        return [
+            ", _lives AS (",
+            f"  SELECT t.*, COALESCE(MAX(IF({op} = '{CREATE}', {place}, NULL)) OVER (",
+            f"    PARTITION BY {', '.join(keys)} ORDER BY {rising} ROWS UNBOUNDED PRECEDING",
+            "  ), '') AS _lakedrop_inserted FROM _history AS t",
+            "), _moves AS (",
+            f"  SELECT DISTINCT {new}, {old}",
+            f"  FROM (SELECT * FROM _lives AS t WHERE {op} = '{CREATE}' AND ({lacks})) AS a",
+            f"  JOIN _lives AS t ON {place} = a._lakedrop_inserted",
+            f"  WHERE {op} = '{DELETE}' AND t._lakedrop_inserted < a._lakedrop_inserted",
+            "), _ancestors AS (",
+            f"  SELECT * FROM _moves UNION ALL SELECT {new}, {', '.join(f't.{name}_old' for name in life)}",
+            f"  FROM _ancestors AS a JOIN _moves AS t ON {follows}",
+            "), _versions AS (",
+            "  SELECT t.*, TRUE AS _lakedrop_own FROM _lives AS t UNION ALL",
+            f"  SELECT t.* REPLACE ({', '.join(f'a.{name} AS {name}' for name in life)}), FALSE",
+            f"  FROM _ancestors AS a JOIN _lives AS t ON {follows}",
+            ")",
+        ]
+
+    def _greatest(self, keys: list[str], order: list[str]) -> list[str]:
+        deleted = " OR ".join(
+            " AND ".join(self._has(values, wanted) for values, wanted in marks) for marks in self._current.deletes
+        )
+        return [
+            "QUALIFY ROW_NUMBER() OVER (",
+            f"  PARTITION BY {', '.join(keys)}",
+            f"  ORDER BY {_descending(order)}",
+            f") = 1 AND ({deleted}) IS NOT TRUE" if deleted else ") = 1",
+        ]
+
+    def _is_unchanged(self, column: Unchanged) -> str:
+        flagged, value = f"{self._sql(column.flag)} IS NOT NULL", f"t.{self._quoted(column.name)}"
+        if not column.may_hold_placeholder:
+            return flagged
+        text = f"ARRAY_TO_STRING({value}, ',')" if column.repeated else value
+        return f"{flagged} OR {text} = '{PLACEHOLDER}'"
+
+    def _key(self, values: tuple[Value, ...]) -> str:
+        """A float is cast, as PARTITION BY refuses it."""
+        if len(values) == 1 and values[0].type != "float":
+            return self._sql(values[0])
+        texts = ", ".join(f"CAST({self._sql(value)} AS STRING)" for value in values)
+        return f"COALESCE({texts})" if len(values) > 1 else texts
+
+    def _term(self, order: Order) -> str:
+        text = value = self._sql(order.value)
+        if not order.as_time:
+            return value
+        for pattern, replacement in TIME_SPELLINGS:
+            text = f"REGEXP_REPLACE({text}, {self._dialect.string(pattern)}, {self._dialect.string(replacement)})"
+        return f"IF({value} LIKE '____-__-__%', {self._dialect.as_time.format(text)}, NULL)"
+
+    def _has(self, values: tuple[Value, ...], wanted: Any) -> str:
+        tests = []
+        for value in values:
+            is_number = value.type.startswith(_NUMBER_TYPES) and type(wanted) in (int, float)
+            if wanted == PRESENT:
+                tests.append(f"{self._sql(value)} IS NOT NULL")
+            elif is_number or (value.type == "boolean" and type(wanted) is bool):
+                tests.append(f"{self._sql(value)} = {json.dumps(wanted)}")
+            else:
+                text = wanted if isinstance(wanted, str) and value.type != "json" else json_text(wanted)
+                tests.append(f"CAST({self._sql(value)} AS STRING) = {self._dialect.string(text)}")
+        return f"({' OR '.join(tests) or 'FALSE'})"
+
+    def _sql(self, value: Value) -> str:
+        return f"t.{self._quoted(*value.names)}"
+
+    def _quoted(self, *names: str) -> str:
+        return ".".join(f"{self._dialect.quote}{name}{self._dialect.quote}" for name in names)
 
 
-def _key(values: list[_Value]) -> str:
-    """The SQL for one key field, or nothing if it has no column yet. A float is cast, as PARTITION BY refuses it."""
-    if len(values) == 1 and values[0].type != "float":
-        return values[0].sql
-    texts = ", ".join(f"CAST({value.sql} AS STRING)" for value in values)
-    return f"COALESCE({texts})" if len(values) > 1 else texts
-
-
-def _equals(values: list[_Value], wanted: Any, dialect: Dialect) -> str:
-    tests = []
-    for value in values:
-        is_number = value.type.startswith(_NUMBER_TYPES) and type(wanted) in (int, float)
-        if is_number or (value.type == "boolean" and type(wanted) is bool):
-            tests.append(f"{value.sql} = {json.dumps(wanted)}")
-        else:
-            text = wanted if isinstance(wanted, str) and value.type != "json" else json_text(wanted)
-            tests.append(f"CAST({value.sql} AS STRING) = {dialect.string(text)}")
-    return f"({' OR '.join(tests) or 'FALSE'})"
+def _descending(terms: list[str]) -> str:
+    return ", ".join(f"{term} DESC NULLS LAST" for term in terms)

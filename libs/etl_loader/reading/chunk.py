@@ -10,7 +10,7 @@ from etl_loader.errors import BadRecordError
 from etl_loader.reading.arrays import arrow, chosen
 from etl_loader.reading.arrow_values import python_values
 from etl_loader.reading.batches import BatchRules
-from etl_loader.reading.records import TOMBSTONE, Added, RecordRules, with_added
+from etl_loader.reading.records import Added, RecordRules, with_added
 from etl_loader.reading.tables import RECORD, RESCUED
 from etl_loader.schema.paths import Path
 from etl_loader.schema.stats import StatsCollector
@@ -81,16 +81,15 @@ class Chunk:
         """Adds a value of the types that `schema.values.scan` gives. `added` has the fields of its envelope."""
         try:
             if self._rules:
-                value = self._rules.apply(value, added, start, self._weight)
-            elif added and value is not None:
-                value = with_added(value, added)
+                values = self._rules.apply(value, added, start, self._weight)
+            else:
+                values = [with_added(value, added) if added and value is not None else value]
         except BadRecordError as error:
             self.add_reject(str(error), start, end, start)
             return
-        if value is TOMBSTONE:
-            self.tombstones += 1
-        else:
-            self.records.append(Record(self.next_number, value, start, end, written))
+        self.tombstones += not values
+        for each in values:
+            self.records.append(Record(self.next_number, each, start, end, written))
         self.next_number += 1
 
     def add_specimen(self, value: dict[str, Any]) -> None:
@@ -114,7 +113,7 @@ class Chunk:
         marks = np.delete(np.arange(first, first + count), [mark - first for mark in rejects])
         self.rejects += [Reject(mark + shift, reason, mark, mark + 1, mark) for mark, reason in rejects.items()]
         columns, taken = dict[str, pa.Array](), np.zeros(len(batch), np.bool_)
-        if self.batches and len(set(batch.schema.names)) == batch.num_columns:
+        if self.batches and not self.batches.rules.unwrapper and len(set(batch.schema.names)) == batch.num_columns:
             columns, taken = self.batches.take(batch)
         if taken.any():
             own = {RECORD: arrow(marks[taken] + shift), RESCUED: pa.nulls(np.count_nonzero(taken), pa.string())}

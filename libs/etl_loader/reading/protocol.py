@@ -18,7 +18,7 @@ from etl_loader.reading.fingerprints import Passage
 from etl_loader.reading.source import Source
 from etl_loader.reading.text import UTF8
 from etl_loader.reading.tuning import Tuning
-from etl_loader.schema.columns import Columns
+from etl_loader.schema.columns import Columns, Stream
 from etl_loader.schema.declarations import Declared
 
 if TYPE_CHECKING:
@@ -94,6 +94,8 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     # An Avro file's own schema, as its JSON has it.
     schema: Any = None
+    # What its change events have shown.
+    stream: Stream | None = None
 
 
 class Reader(Protocol):

@@ -6,16 +6,16 @@ from urllib.parse import unquote
 
 from etl_core.config.feed import Feed
 from etl_loader.errors import BadRecordError
-from etl_loader.keys.debezium import unwrap
-from etl_loader.keys.fields import KeyFields, is_delete, require_fields
+from etl_loader.keys.fields import KeyFields, is_delete, require_fields, retirement, with_sort_keys
 from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.schema.values import Repeats
+from etl_loader.streams.events import CREATE, DELETE, UNCHANGED
+from etl_loader.streams.unwrapper import Unwrapper, row_of, with_op
 
 # Fields that a record is given, from its envelope or its file's name.
 Added = dict[str, Any]
 
-TOMBSTONE = object()
 # Enough to guess the columns from, too little to outweigh a single record.
 SLIGHT_WEIGHT = 1e-12
 
@@ -27,26 +27,47 @@ _NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 class RecordRules:
     """Unwraps, checks and redacts the records of one range, and gathers their statistics."""
 
-    def __init__(self, feed: Feed, name: str, collector: StatsCollector, enforcer: Enforcer) -> None:
-        self.keys = KeyFields.of(feed)
+    def __init__(
+        self, feed: Feed, name: str, collector: StatsCollector, enforcer: Enforcer, unwrapper: Unwrapper | None = None
+    ) -> None:
+        self.keys = KeyFields.of(feed, unwrapper.stream if unwrapper else None)
         self.collector = collector
         self.enforcer = enforcer
+        self.unwrapper = unwrapper
         self.path_values = path_values(feed, name)
+        self._feed = feed
+        self._declared = {declaration.keys for declaration in enforcer.declared.declarations if declaration.type}
 
-    def apply(self, value: Any, added: Added, at: int, weight: float) -> Any:
-        """The record as it is to be stored, or TOMBSTONE for a null after a delete. Raises BadRecordError."""
-        if self.keys.unwrap and (value := unwrap(value)) is None:
-            return TOMBSTONE
+    def apply(self, value: Any, added: Added, at: int, weight: float) -> list[Any]:
+        """The record as it is to be stored. A tombstone gives none, and a change of key two. Raises BadRecordError."""
+        values = self._changed_rows(value, self.unwrapper) if self.unwrapper else (value,)
+        records = [self._checked(each, added, at) for each in values]
+        for record in records:
+            self.collector.add(record, weight)
+        return records
+
+    def _changed_rows(self, record: Any, unwrapper: Unwrapper) -> list[Any]:
+        if (event := unwrapper.event(record)) is None:
+            return []
+        if unwrapper.needs_key and not self.keys.key:
+            self.keys = KeyFields.of(self._feed, unwrapper.stream)
+        if event.before and (old := retirement(event.before, event.row, self.keys)):
+            # As Debezium itself reports a change of the primary key.
+            return [row_of(with_op(event, DELETE, old)), row_of(with_op(event, CREATE, event.row))]
+        return [row_of(event)]
+
+    def _checked(self, value: Any, added: Added, at: int) -> Any:
         if added or self.path_values:
             value = with_added(value, self.path_values | added)
         if self.keys.key:
             require_fields(value, self.keys)
         if self.enforcer.declared.declarations:
-            if reason := self.enforcer.fault(value, is_delete=is_delete(value, self.keys)):
+            left_out = value.get(UNCHANGED) if self.unwrapper else None
+            unchanged = left_out if isinstance(left_out, dict) else ()
+            if reason := self.enforcer.fault(value, is_delete=is_delete(value, self.keys), unchanged=unchanged):
                 raise BadRecordError(reason)
             value = self.enforcer.redacted(value, at)
-        self.collector.add(value, weight)
-        return value
+        return with_sort_keys(value, self.keys, self._declared) if self.keys.order else value
 
     def expect(self, specimen: dict[str, Any]) -> None:
         """Counts a made-up record of the file's own schema, so that a new key has its column even if it is all null."""

@@ -65,6 +65,20 @@ class Widening:
 
 
 @dataclass(frozen=True)
+class Stream:
+    """What a feed's change events have shown of themselves."""
+
+    # The primary key that they name.
+    key: tuple[str, ...] = ()
+    # Their decimals are written as text or numbers, so one such as "1234" is not base64.
+    plain_decimals: bool = False
+    # Release 0.2.0 began the table with values as Debezium encodes them, and new rows must match those.
+    is_encoded: bool = False
+    # The name of the decoder that each field has had, for such rows whose raw file is gone.
+    decoders: tuple[tuple[str, str], ...] = ()
+
+
+@dataclass(frozen=True)
 class Schema:
     """One version of a feed's columns."""
 
@@ -79,6 +93,7 @@ class Schema:
     once_hashed: tuple[str, ...] = ()
     # Fixed by a named feed's first rows.
     partitioning: Partitioning | None = None
+    stream: Stream | None = None
     widenings: tuple[Widening, ...] = ()
     # By an input column's dotted name, what its stored values allow it to become: "bits" for integers that are all
     # 0 or 1, "large" if a double would round one, and "missing" for strings that are all placeholders.

@@ -157,6 +157,8 @@ def _check_combination(options: Mapping[str, Any], kind: str | None, *, has_any_
         raise ValueError(f"is {kind}, but a hash is a string; leave the type out")
     if has_any_key and given & {"drop", "hash"} and len(given) > 1:
         raise ValueError(f"has {ANY_KEY} in its path, so it takes drop or hash and nothing else")
+    if decimal_digits(kind or "") and options.get("format") in ("base64", "text"):
+        given.remove("format")
     if (timely := sorted(given & {"format", "truncate"})) and kind not in ("timestamp", "date"):
         raise ValueError(f"has the option {timely[0]}, which needs the type timestamp or date")
     if "format" in given and not (options["format"] in EPOCH_UNITS or is_pattern(options["format"])):
@@ -255,6 +257,9 @@ def feed_declarations(feed: Feed, schema_text: str | None) -> Declared:
             by_keys[declaration.keys] = declaration
         declared = arrange(by_keys.values())
         _check_path_columns(declared, feed)
+        for each in declared.declarations:
+            if each.format == "base64" and (feed.unwrap != "debezium" or len(each.keys) > 1):
+                raise ValueError(f'{each.path} has the format base64, which is for a column under unwrap = "debezium"')
     except ValueError as error:
         raise ColumnsError(str(error)) from None
     return declared

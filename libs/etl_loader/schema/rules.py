@@ -1,6 +1,6 @@
 """Holds records to a feed's declarations: `required`, `min`, `max`, `one_of` and `pattern`, then drop and hash."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -87,8 +87,11 @@ class Enforcer:
         # Whether each path's values come as strings, which Arrow has to be told before it parses.
         self.quoted: dict[tuple[str, ...], bool] = {}
 
-    def fault(self, record: Any, *, is_delete: bool) -> str | None:
-        """Why the record must be rejected. Rules see the values as they came, before any is dropped or hashed."""
+    def fault(self, record: Any, *, is_delete: bool, unchanged: Collection[str] = ()) -> str | None:
+        """Why the record must be rejected. Rules see the values as they came, before any is dropped or hashed.
+
+        `unchanged` has the keys whose values a change event left out.
+        """
         for keys in tuple(self.unmatched):
             if (value := next(_values(record, keys), None)) is not None:
                 self.unmatched.remove(keys)
@@ -96,7 +99,8 @@ class Enforcer:
         # The key None holds a record that is no object, once fields have been added to it.
         if self.redactor.declarations and (not isinstance(record, dict) or None in record):
             return NOT_AN_OBJECT
-        return None if is_delete else broken_rule(record, self.checked)
+        rules = [each for each in self.checked if each.keys[0] not in unchanged] if unchanged else self.checked
+        return None if is_delete else broken_rule(record, rules)
 
     def redacted(self, record: Any, at: int) -> Any:
         """The record with its drops and hashes applied. `at` is its offset, for an error."""

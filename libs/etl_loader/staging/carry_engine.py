@@ -15,6 +15,7 @@ from etl_core.errors import UnavailableError
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_core.state.bucket import ABSENT, Bucket
 from etl_loader.errors import BadFileError
+from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.chunk import Record, Reject
 from etl_loader.reading.records import path_values
 from etl_loader.reading.tables import RECORD, RESCUED, Row
@@ -30,6 +31,8 @@ from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.row_writer import RowWriter
 from etl_loader.staging.tasks import Outcome, ReadOptions, Task
 from etl_loader.staging.writers import part_writer
+from etl_loader.streams.decoders import Decoders
+from etl_loader.streams.unwrapper import carried_decoders, stream_of
 
 _ROWS_AT_A_TIME = 4096
 _NEVER = datetime.fromtimestamp(0, UTC)
@@ -71,7 +74,11 @@ class CarryEngine:
         if options.feed.transform:
             # Only the columns that it left alone say anything about its input.
             columns = tuple(live(as_table_columns(old.output, old.input)).values())
-        records = partial(self._records, task.load, options, columns)
+        decoders: Decoders = {}
+        if options.feed.unwrap:
+            outcome.findings.stream = task.schema.stream or stream_of(options.feed, old)
+            decoders = carried_decoders(stream_of(options.feed, old), outcome.findings.stream)
+        records = partial(self._records, task.load, options, columns, decoders)
         try:
             outcome.stats, count = _statistics(records(), StatsCollector(task.schema.input, options.declared))
             outcome.counts = Counts(count, count)
@@ -102,11 +109,14 @@ class CarryEngine:
                 file.fail(error)
         return schema
 
-    def _records(self, load: Load, options: ReadOptions, columns: Columns) -> Iterator[Record]:
+    def _records(
+        self, load: Load, options: ReadOptions, columns: Columns, decoders: Decoders | None = None
+    ) -> Iterator[Record]:
         redactor = StoredRedactor(options.declared.declarations, options.hash_key, hashed_paths(self.schema))
         from_name = path_values(options.feed, load.file.name)
         for row in self.rows[load.id]():
             record, rescued = as_record(row, columns), rescued_values(row.get(RESCUED))
+            record |= {key: each.decoded(record[key]) for key, each in (decoders or {}).items() if key in record}
             if options.feed.transform:
                 # In a column, they would pass for values that the transform had seen.
                 record = redactor.redacted(record) | {_STILL_RESCUED: redactor.redacted_rescued(rescued)}
@@ -119,7 +129,7 @@ class CarryEngine:
     ) -> None:
         parts = part_writer(self, load, options, final=True)
         writer = _CarriedRowWriter(parts, options, outcome)
-        writer.expect(columns)
+        writer.expect(columns, KeyFields.of(options.feed, self.schema.stream))
         try:
             length = min(_ROWS_AT_A_TIME, options.tuning.chunk_cells // (1 + width(columns)) + 1)
             while chunk := sorted(islice(records, length), key=lambda record: record.number):

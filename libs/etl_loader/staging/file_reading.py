@@ -29,6 +29,7 @@ from etl_loader.schema.paths import Key, nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
+from etl_loader.streams.unwrapper import merged
 
 # After this many wrong guesses at where a range starts, one task reads the rest of the file.
 _REPAIRS = 2
@@ -122,6 +123,8 @@ class FileReading:
     def grown(self, schema: Schema) -> Schema:
         """The schema with the columns that this file needs. Raises BadFileError."""
         self._match_header(schema)
+        for stream in filter(None, (outcome.findings.stream for outcome in self.outcomes)):
+            schema = replace(schema, stream=merged(schema.stream, stream))
         grown = self.options.grown(schema, self.stats)
         if error := keyed_file_error(self.outcomes[0].first_record, grown.input, self.stats, self.options.declared):
             raise BadFileError(error)

@@ -4,6 +4,8 @@ The columns are a guess, made from the stored schema and the start of the file. 
 met, and the driver has the range read again if the guess turns out wrong.
 """
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from etl_core.model.loads import Counts
@@ -21,11 +23,13 @@ from etl_loader.schema.stats import StatsCollector
 from etl_loader.staging.row_writer import RowWriter
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, Storage, Task
 from etl_loader.staging.writers import RejectWriter, part_writer
+from etl_loader.streams.unwrapper import Unwrapper
 
 # Enough for a later range to guess the columns from the file's start, too little to outweigh a single record.
 _SAMPLE_WEIGHT = 1e-12
 _REJECTS_SHOWN = 10
 _QUOTED_BYTES = 40
+_DECIMALS_SAMPLE_BYTES = 2**18
 
 
 def read_range(storage: Storage, task: Task) -> Outcome:
@@ -33,16 +37,30 @@ def read_range(storage: Storage, task: Task) -> Outcome:
     source, wanted_until = Source(file.size, partial(storage.read, file)), 0 if task.start else task.stop
     try:
         known = options.declared, task.schema.input
-        reader = open_reader(
-            InputFile(source, file.name, options.feed, options.tuning, options.declared.redacts, wanted_until, *known)
+        given = InputFile(
+            source, file.name, options.feed, options.tuning, options.declared.redacts, wanted_until, *known
         )
+        reader = open_reader(given)
+        unwrapper = _unwrapper(task, given, reader) if options.feed.unwrap else None
     except BadFileError as error:
         return Outcome(began=task.resume, error=error.reason)
-    return _Range(storage, task, source, reader).read()
+    return _Range(storage, task, source, reader, unwrapper).read()
+
+
+def _unwrapper(task: Task, file: InputFile, reader: Reader) -> Unwrapper:
+    unwrapper = Unwrapper(file.feed, task.options.declared, task.schema, lambda: reader.findings.schema)
+    if unwrapper.doubtful:
+        sample = Chunk(1, file.tuning.chunk_records, None, None)
+        with suppress(BadFileError):  # The reading proper reports it, with its place.
+            open_reader(replace(file, source=replace(file.source))).read(sample, _DECIMALS_SAMPLE_BYTES)
+        unwrapper.settle_decimals(record.value for record in sample.records)
+    return unwrapper
 
 
 class _Range:
-    def __init__(self, storage: Storage, task: Task, source: Source, reader: Reader) -> None:
+    def __init__(
+        self, storage: Storage, task: Task, source: Source, reader: Reader, unwrapper: Unwrapper | None
+    ) -> None:
         self._task = task
         self._source = source
         self._reader = reader
@@ -50,7 +68,7 @@ class _Range:
         self._tuning = options.tuning
         collector = StatsCollector(task.schema.input, options.declared)
         enforcer = Enforcer(options.declared, options.hash_key)
-        self._rules = RecordRules(options.feed, task.load.file.name, collector, enforcer)
+        self._rules = RecordRules(options.feed, task.load.file.name, collector, enforcer, unwrapper)
         self._limits = RecordLimits(source.size, options.feed.max_rejected_fraction)
         self._outcome = Outcome(began=task.resume, stats=collector.stats, findings=reader.findings)
         self._parts = part_writer(storage, task.load, options, final=not options.feed.transform)
@@ -73,6 +91,9 @@ class _Range:
             outcome.error = place + error.reason + (self._quote(error.at) if isinstance(error, MalformedError) else "")
         finally:
             self._parts.abandon()
+        if unwrapper := self._rules.unwrapper:
+            outcome.findings.stream = unwrapper.stream
+            outcome.findings.notes += unwrapper.notes()
         outcome.unmatched, outcome.withheld = enforcer.unmatched, enforcer.redactor.withheld
         rows = self._rows - outcome.misfits
         outcome.counts = Counts(rows + self._rejected, rows, self._rejected, self._writer.rescued)
@@ -101,11 +122,10 @@ class _Range:
     def _read_on(self, number: int) -> None:
         reader, tuning, rules = self._reader, self._tuning, self._rules
         stop = self._task.stop if reader.can_be_split else END_OF_FILE
-        is_fast = tuning.fast and not rules.keys.unwrap
         # The first chunks are short, so that the fast path soon profits from what the exact path learns.
         length = max(tuning.sample_bytes, tuning.chunk_bytes // 8)
         while (position := reader.position) and position.offset < stop:
-            batches = BatchRules(rules, self._writer.columns, self._writer.often_rescued) if is_fast else None
+            batches = BatchRules(rules, self._writer.columns, self._writer.often_rescued) if tuning.fast else None
             chunk = Chunk(number, tuning.chunk_records, rules, batches)
             reader.read(chunk, min(stop, position.offset + min(length, tuning.chunk_bytes)))
             if chunk.records:
@@ -128,7 +148,7 @@ class _Range:
             # The range will be read again. What is left of this pass only gathers statistics and rejects.
             self._is_abandoned = True
             self._parts.abandon()
-        self._writer.expect(columns)
+        self._writer.expect(columns, self._rules.keys)
 
     def _store(self, chunk: Chunk) -> None:
         self._rows += len(chunk.records) + (len(chunk.arrow_rows.table) if chunk.arrow_rows else 0)

@@ -34,17 +34,17 @@ class RowWriter:
         self._parts = parts
         self._options = options
         self._outcome = outcome
-        self._keys = KeyFields.of(options.feed)
         self._rows = self.rescued = 0
         self._rescued_keys = Counter[Path]()
-        self.expect(())
+        self.expect((), KeyFields())
 
     @property
     def often_rescued(self) -> set[Path]:
         return {keys for keys, count in self._rescued_keys.items() if count * _OFTEN > self._rows}
 
-    def expect(self, columns: Columns) -> None:
+    def expect(self, columns: Columns, keys: KeyFields) -> None:
         self.columns = columns
+        self._keys = keys
         self._conformer = Conformer(columns, self._options.declared)
         self._key_columns = ColumnCheck(self._keys, columns)
         self._fit = FitCounter(columns)

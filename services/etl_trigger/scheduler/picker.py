@@ -167,7 +167,7 @@ class _Picker:
             self.selection.ended[ticket] = progress.last
             self._count_ended()
             return
-        keyed = self._adjacent if self._feeds[load.feed].key else None
+        keyed = self._adjacent if self._feeds[load.feed].is_keyed else None
         step = next_step(history, load, self._now, replacing=replacing, keyed=keyed)
         if step.is_last and not claimed:
             self._skip(ticket, journal, step)

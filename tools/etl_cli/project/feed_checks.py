@@ -8,6 +8,7 @@ from etl_core.config.csv import csv_faults
 from etl_core.config.feed import Feed
 from etl_core.config.paths import parse_path, parse_records_path
 from etl_loader.errors import BadFileError
+from etl_loader.keys.fields import PRESENT
 from etl_loader.schema.declarations import ColumnsError, Declaration, feed_declarations
 
 # The key at fault, and a sentence that goes on from the key's name and gives the remedy.
@@ -46,16 +47,17 @@ def _envelope_problems(feed: Feed) -> Iterator[Problem]:
 
 def _key_problems(feed: Feed, declarations: tuple[Declaration, ...]) -> Iterator[Problem]:
     for setting, paths in (("key", feed.key), ("order_by", feed.order_by), ("deleted_when", tuple(feed.deleted_when))):
-        if paths and not feed.key:
+        if paths and not feed.is_keyed:
             yield setting, 'needs a key to go with it. Name the field that tells one row from another: key = "id".'
         for path in paths:
             if fault := _field_fault(setting, path, declarations):
                 yield setting, f"names {path}, {fault}"
     for path, value in feed.deleted_when.items():
-        if isinstance(value, dict | list):
+        if isinstance(value, dict | list) and value != PRESENT:
             yield (
                 "deleted_when",
-                f'gives {path} the value {shown(value)}. Give one string, number or boolean: {{ "meta.op" = "d" }}.',
+                f"gives {path} the value {shown(value)}. Give one string, number or boolean, as in "
+                '{ "meta.op" = "d" }, or { present = true } for any value but null.',
             )
 
 
@@ -83,6 +85,6 @@ def _field_fault(setting: str, path: str, declarations: tuple[Declaration, ...])
         return "which lies in an array. Name a field that a record has once."
     for declaration in declarations:
         hides = declaration.redaction == "drop" or (declaration.redaction and setting != "key")
-        if hides and steps[: len(declaration.steps)] == declaration.steps:
+        if hides and tuple(key for key, _ in steps[: len(declaration.keys)]) == declaration.keys:
             return f"whose value the view needs. Take {declaration.redaction} off {declaration.path}."
     return None

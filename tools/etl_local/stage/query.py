@@ -11,7 +11,7 @@ from etl_core.errors import LakedropError
 from etl_core.model.tasks import TaskList
 from etl_core.state.documents import decode
 from etl_core.state.tasks import TASK_LIST
-from etl_loader.keys.fields import KeyFields
+from etl_loader.keys.current import Current
 from etl_loader.keys.view import DUCKDB, current_rows, view_name
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.store import schema_folder
@@ -47,7 +47,7 @@ def connect(folder: Path, stage: Stage) -> "DuckDBPyConnection":
     connection = open_duckdb(place)
     for name, rows in queries.items():
         connection.execute(f"CREATE VIEW {identifier(name)} AS {rows}")
-        if stage.feeds[name].key:
+        if stage.feeds[name].is_keyed:
             _create_current_view(connection, stage.feeds[name], bucket_folder(place, stage.state_bucket))
     return connection
 
@@ -59,7 +59,7 @@ def _create_current_view(connection: "DuckDBPyConnection", feed: Feed, state_fol
     schema = decode(Schema, newest.read_text(encoding="utf-8"), str(newest))
     table = connection.sql(f"FROM {identifier(feed.name)}")
     present = set(_paths(zip(table.columns, table.types, strict=True)))
-    query = current_rows(feed.name, KeyFields.of(feed), schema, present, DUCKDB)
+    query = current_rows(feed.name, Current.of(feed, schema, present), DUCKDB)
     connection.execute(f"CREATE VIEW {identifier(view_name(feed.name))} AS {query}")
 
 

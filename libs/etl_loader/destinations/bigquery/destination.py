@@ -22,7 +22,6 @@ from etl_loader.destinations.changes import Change, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import Refused, RowsLeft, SwapAbandonedError
-from etl_loader.keys.fields import KeyFields
 from etl_loader.keys.view import view_name
 from etl_loader.schema.columns import bigquery_fields
 from etl_loader.schema.store import SchemaStore
@@ -38,7 +37,7 @@ class BigQueryDestination:
 
     @property
     def _view(self) -> str | None:
-        return view_name(self.location.table) if self.feed.key else None
+        return view_name(self.location.table) if self.feed.is_keyed else None
 
     def part_format(self) -> PartFormat:
         return PartFormat(partition_columns=True)
@@ -90,7 +89,7 @@ class BigQueryDestination:
     def rebuilt(self, version: str) -> "BigQueryDestination":
         name = f"_lakedrop_rebuild_{version}"
         # Without the key, so that it gets no view.
-        feed = replace(self.feed, key=())
+        feed = replace(self.feed, key=(), unwrap=None)
         return BigQueryDestination(replace(self.location, table=name), self.state, self.table.beside(name), feed)
 
     def swap_refusal(self, version: str, new: Mapping[Load, int] | None = None) -> str | None:
@@ -131,7 +130,7 @@ class BigQueryDestination:
         # The newest schema, not this run's, so that a slow run cannot put back an older view.
         live = SchemaStore.of_live_table(self.state, self.feed)
         schema = replace(live, table_version=version or live.table_version).latest()
-        return view_query(self.location.address(), KeyFields.of(self.feed), schema, fields)
+        return view_query(self.location.address(), self.feed, schema, fields)
 
 
 @dataclass(frozen=True)

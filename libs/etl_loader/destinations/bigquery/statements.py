@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from etl_core.config.feed import Feed
 from etl_core.model.loads import digest
 from etl_core.state.partitions import Partitions
-from etl_loader.keys.fields import KeyFields
+from etl_loader.keys.current import Current
 from etl_loader.keys.view import GOOGLE_SQL, current_rows
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.types import EXACT_INTEGERS
@@ -67,11 +68,11 @@ def drop_statement(table: str) -> str:
     return f"DROP TABLE IF EXISTS `{table}`"
 
 
-def view_query(table: str, keys: KeyFields, schema: Schema, fields: Fields) -> str:
+def view_query(table: str, feed: Feed, schema: Schema, fields: Fields) -> str:
     """The query of `<feed>_current`. It changes with the columns, since BigQuery lists a view's anew only then."""
     present = set(_paths(fields))
     header = f"{VIEW_HEADER} {digest(*sorted(present), *_types(fields))}\n"
-    return header + current_rows(table, keys, schema, present, GOOGLE_SQL)
+    return header + current_rows(table, Current.of(feed, schema, present), GOOGLE_SQL)
 
 
 def _types(fields: Fields) -> Iterator[str]:

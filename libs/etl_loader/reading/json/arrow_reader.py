@@ -13,6 +13,7 @@ from etl_loader.reading.chunk import ArrowRows, Chunk
 from etl_loader.reading.json.block_reader import BlockReader, ParsedBlock
 from etl_loader.reading.json.cursor import Cursor
 from etl_loader.reading.json.envelopes import Envelope
+from etl_loader.reading.json.event_reader import EventReader
 from etl_loader.reading.json.frames import Frames, Page, frame_lines, frame_objects, frame_pages
 from etl_loader.reading.json.parser import Parser
 from etl_loader.reading.json.set_aside import rescued_column
@@ -58,11 +59,16 @@ class ArrowReader:
         self._chunk = chunk
         self._reader = BlockReader(chunk.batches, parser, file.tuning)
         self._path_values = chunk.batches.rules.path_values
+        self._may_frame = self._may_frame_pages = True
+        if chunk.batches.rules.unwrapper:
+            # Added fields belong in the event's row. An envelope's may differ from one event to the next.
+            opening, self._path_values = _opening(self._path_values), {}
+            self._reader = EventReader(chunk.batches, parser, file.tuning, opening or b"")
+            self._may_frame = self._may_frame_pages = bool(opening) and not file.feed.envelope_fields
         self._tuning = file.tuning
         self._lines = lines
         self._redacts = file.redacts
         self._block: _Block | None = None
-        self._may_frame = self._may_frame_pages = True
 
     @property
     def is_spent(self) -> bool:
