@@ -5,13 +5,14 @@ import re
 
 from etl_loader.errors import BadFileError
 from etl_loader.reading.avro.format import AvroFormat
+from etl_loader.reading.csv.format import CsvFormat
 from etl_loader.reading.json.format import JsonFormat
 from etl_loader.reading.json.syntax_errors import EXPORT, LOOKS_LIKE_CSV, MARKUP
 from etl_loader.reading.parquet.format import ParquetFormat
 from etl_loader.reading.protocol import Format, InputFile, Reader
 
 # In an `auto` feed, the first that recognises a file reads it. JSON is last, and takes every file.
-FORMATS: tuple[Format, ...] = (ParquetFormat(), AvroFormat(), JsonFormat())
+FORMATS: tuple[Format, ...] = (ParquetFormat(), AvroFormat(), CsvFormat(), JsonFormat())
 
 _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an Excel workbook (.xls) or another Office file",
