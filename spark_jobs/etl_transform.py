@@ -27,12 +27,11 @@ def load(job: JobRun) -> None:
         committed, unread = job.claimed()
         # What an earlier attempt committed is not read again.
         job.publish(committed)
-        if unread:
-            results = read_or_carry(job, unread, read_files)
-            # One turn, unless the plan has several generations of a name.
-            for turn in job.turns(unread):
-                manifests = job.commit(*put_off_outdated(job, turn, results))
-                job.publish(manifests)
+        # One turn, unless the plan has several generations of a name.
+        for turn in job.turns(unread):
+            results = read_or_carry(job, turn, read_files)
+            manifests = job.commit(*put_off_outdated(job, turn, results))
+            job.publish(manifests)
 
 
 def read_files(job: JobRun, unread: Sequence[Unread]) -> Mapping[str, Staged | Failed]:

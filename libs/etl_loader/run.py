@@ -20,6 +20,7 @@ from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError,
 from etl_loader.rewrite_requests import keep_one_schema
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
+from etl_loader.staging.resent import Comparison
 from etl_loader.staging.tasks import ReadOptions
 
 # Files of up to this size share their Parquet parts, until they add up to the next. Their rows may take twice that.
@@ -53,6 +54,8 @@ class JobRun:
     engine: Engine
     # Fetches the key of hashed columns.
     hash_key: Callable[[], bytes] = bytes
+    # Whether the engine reads rows of the live table, and no files.
+    carries: bool = False
     # The last entries of the loads that this run has ended.
     ended: list[Entry] = field(default_factory=list, init=False)
     # By load id: the journal in which this run found its claim.
@@ -88,10 +91,16 @@ class JobRun:
         options = ReadOptions(feed, run_id=self.run_id, part_format=self.destination.part_format())
         if options.part_format.shares_parts:
             options = replace(options, held_bytes=_shares_of_memory([item.load for item in unread if item.shares]))
-        return prepare_reading(loads, options, stage, self.ledger.state, self.processed, self.engine, self.hash_key)
+        reading = prepare_reading(loads, options, stage, self.ledger.state, self.processed, self.engine, self.hash_key)
+        journals = self.ledger.state.each(self._live_journal, loads)
+        for item, file, journal in zip(unread, reading.files, journals, strict=True):
+            if journal and not file.error:
+                comparison = Comparison(file.options, reading.before, self.engine, self.raw, self.hash_key)
+                file.leave_out(comparison.overlap(item.load, journal, item.supersedes))
+        return reading
 
     def turns(self, unread: Sequence[Unread]) -> Iterator[list[Unread]]:
-        """The loads in groups to commit in order. A name's next generation is claimed once the last has ended."""
+        """The loads in groups to read and commit in order, since a name's generation is compared with the last."""
 
         def claim(item: Unread) -> Manifest | Unread | None:
             self.ledger.start_in_turn(item.load, self.plan)
@@ -106,7 +115,8 @@ class JobRun:
                 yield items
                 continue
             claimed = [item for item in self.ledger.state.each(claim, items) if isinstance(item, Unread)]
-            yield self._admitted(claimed, read_for=items[0].table_version)
+            if admitted := self._admitted(claimed):
+                yield admitted
 
     def commit(self, unread: Sequence[Unread], results: Mapping[str, Staged | Failed]) -> list[Manifest]:
         """Returns the winning manifests of the loads that have not ended. This run publishes a rival's too."""
@@ -160,12 +170,18 @@ class JobRun:
             self.ledger.state.each(interrupt, [claim.ticket.load for claim in self.plan.claims])
             raise
 
-    def _admitted(self, unread: list[Unread], read_for: str | None = None) -> list[Unread]:
+    def _live_journal(self, load: Load) -> Journal | None:
+        """The name's journal in the live tables' ledger, also for a rebuild's load. None if no file is read."""
+        if self.carries:
+            return None
+        return Journal(self.ledger.state, load.file.name) if load.rebuild else self._journals.get(load.id)
+
+    def _admitted(self, unread: list[Unread]) -> list[Unread]:
         """The claimed loads with their table's version. They are requeued instead if a rebuild is swapping it."""
         if not unread:
             return []
         version = self.ledger.tasks.current().version_for(unread[0].load)
-        if version is not None and read_for in (None, version):
+        if version is not None:
             return [replace(item, table_version=version) for item in unread]
         reason = "It waits for a rebuild of its table."
         self.ledger.state.each(lambda item: self.ledger.interrupt(item.load, self.plan.id, None, reason), unread)

@@ -14,6 +14,7 @@ from etl_core.gcp.storage import MissingFileError
 from etl_core.model.loads import Counts, HeldRows, SourceFile, StagedObject
 from etl_core.state.bucket import ABSENT, Page, Stored
 from etl_loader.destinations.bigquery.table import JobFailure, JobResult, Layout, Protections
+from etl_loader.reading.fingerprints import RangeText
 from etl_loader.staging.tasks import Outcome
 from tests.simulation.world import EPOCH
 
@@ -21,6 +22,8 @@ from tests.simulation.world import EPOCH
 BAD, POISON, UNLOADABLE = "not JSON", "kills its batch", "too big for BigQuery"
 OUTDATED = "fails in a rebuild"
 ROWS = 2
+# Starts the content of a file that grows. The number of its records follows.
+LOG = "log of "
 
 
 @lru_cache(1000)
@@ -249,7 +252,7 @@ class MemoryEngine:
         self.world.sleep(self.world.random.uniform(1, 90 if self.world.faulty else 5))
         if any(task.load.file.md5 == POISON for task in tasks):
             raise MemoryError("An executor ran out of memory")
-        return [self._read(task.load, task.options) for task in tasks]
+        return [self._read(task) for task in tasks]
 
     def load_transform(self, name, options):
         raise UnavailableError(f"The transform {name} needs Spark.")
@@ -257,13 +260,18 @@ class MemoryEngine:
     def close(self):
         pass
 
-    def _read(self, load, options):
+    def _read(self, task):
+        load, options = task.load, task.options
         run_id, feed = options.run_id, options.feed
         if load.file.md5 == BAD or (load.file.md5 == OUTDATED and load.rebuild):
             return Outcome(error=load.file.md5)
+        length = int(load.file.md5.removeprefix(LOG)) if load.file.md5.startswith(LOG) else 0
+        if task.probe:
+            return Outcome(digests={(0, end): (f"{end}", "") for _, end in task.probe.stretches if end <= length})
+        records = [n for n in range(length or ROWS) if not any(start <= n < end for start, end in task.skip)]
         parts = []
         # A run without an id only looks at the file.
-        for record in range(ROWS if run_id else 0):
+        for record in records if run_id else ():
             name = f"{load.staging}{run_id}/{self.world.random.getrandbits(64):x}"
             row = {
                 "name": load.file.name,
@@ -278,7 +286,8 @@ class MemoryEngine:
                 parts.append(_held(row | {"_load_id": load.id}))
                 continue
             parts.append(StagedObject(name, self.world.call(lambda n=name, r=row: self._state.put(n, json.dumps([r])))))
-        return Outcome(columns=(), counts=Counts(ROWS, ROWS), parts=tuple(parts))
+        text, counts = RangeText(length, f"{length}", length, f"{length}", length), Counts(len(records), len(records))
+        return Outcome(columns=(), counts=counts, parts=tuple(parts), numbered=length, text=text)
 
 
 def _held(row):

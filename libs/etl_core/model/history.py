@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal
 
+from etl_core.model.content import Content, count
 from etl_core.model.loads import Counts, Load, SourceFile
 
 State = Literal["queued", "running", "loaded", "failed"]
@@ -63,6 +64,8 @@ class Entry:
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+    # The fingerprint of the file, if it was read. Releases before 0.3.0 stored none.
+    content: Content | None = None
     # The id of the rewrite that it waits for.
     awaits: str | None = None
     # An earlier release wrote it, which rescued values that a column would now take.
@@ -77,6 +80,16 @@ class Entry:
     @property
     def is_last(self) -> bool:
         return self.state in ("loaded", "failed")
+
+    @property
+    def already_loaded(self) -> int:
+        """How many of the file's records were left out, because another upload of its name had them."""
+        return count(self.content.skipped) if self.content else 0
+
+    @property
+    def takes_rows_out(self) -> bool:
+        """Whether it removed another load's rows, and put none in their place."""
+        return self.is_last and bool(self.supersedes) and not self.adds_rows
 
     @property
     def adds_rows(self) -> bool:

@@ -1,9 +1,11 @@
 """What an unload writes in a name's journal, and which raw generations can be purged. Nothing here does I/O."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from etl_core.model.content import Spans, merged, outside
 from etl_core.model.history import Entry, History
 from etl_core.model.loads import Load, SourceFile
 
@@ -26,17 +28,55 @@ def unload_entries(history: History, requested: Iterable[Load], task_id: str, no
     return entries
 
 
-def orphaned_duplicates(history: History) -> list[Load]:
-    """New loads for the uploads that came after an unload's request, and were taken for duplicates of its files."""
+def held_records(entry: Entry) -> Spans:
+    """The records of its file that a load has put in the table itself."""
+    content = entry.content
+    return outside(content.skipped, content.records) if content else ((0, entry.counts.records),)
+
+
+def lacks_records(history: History, entry: Entry) -> bool:
+    """Whether a load skipped records that have since been taken out of the table."""
+    if not (entry.content and entry.content.skipped):
+        return False
+    table_id, follows = entry.load.table_id, defaultdict[int, set[int]](set)
+    for other in history.loaded(table_id):
+        follows[other.load.file.generation].update(other.content.follows if other.content else ())
+    related, unseen = {entry.load.file.generation}, set(entry.content.follows)
+    while unseen:
+        related |= unseen
+        unseen = {older for generation in unseen for older in follows[generation]} - related
+    removals = (other for other in history.entries if other.takes_rows_out and other.load.table_id == table_id)
+    if not any(other.load.file.generation in related for other in removals):
+        return False
+    holders = (other for other in history.live(table_id) if other.load.file.generation in related)
+    held = merged(span for other in holders if other.load.id != entry.load.id for span in held_records(other))
+    return merged((*held, *entry.content.skipped)) != held
+
+
+def orphaned_loads(history: History, stored: Sequence[SourceFile]) -> list[Load]:
+    """New loads for the uploads that left records to others, whose rows have since been taken out.
+
+    `stored` are the name's generations in the bucket. A grown file that is gone keeps the rows that it has.
+    """
 
     def is_unloaded(load_id: str) -> bool:
         return bool(history.unloaded(history.loads[load_id].load.file.generation))
 
-    return [
-        replace(progress.load, epoch=history.next_epoch(progress.load.file.generation))
-        for progress in history.latest()
-        if (original := progress.last.duplicate_of) and is_unloaded(original) and not is_unloaded(progress.load.id)
-    ]
+    def is_orphaned(last: Entry) -> bool:
+        if is_unloaded(last.load.id):
+            return False
+        if last.duplicate_of and is_unloaded(last.duplicate_of):
+            return True
+        is_loaded = last.state == "loaded" and last.load.id not in history.replaced_by
+        return is_loaded and bool(readable_copy(last.load.file, stored)) and lacks_records(history, last)
+
+    def again(load: Load) -> Load:
+        file = readable_copy(load.file, stored) or load.file
+        return Load(file, load.destination, history.next_epoch(file.generation), load.feed)
+
+    if not any(entry.unloaded_by or entry.takes_rows_out for entry in history.entries):
+        return []
+    return [again(progress.load) for progress in history.latest() if is_orphaned(progress.last)]
 
 
 def readable_copy(file: SourceFile, stored: Sequence[SourceFile]) -> SourceFile | None:
@@ -54,7 +94,7 @@ def superseded_generations(history: History, stored: Sequence[SourceFile]) -> li
     # A failed file may still be mended and replayed, unless a later upload has corrected it.
     failed = (progress.load for progress in history.latest() if progress.last.state == "failed")
     wanted += [load.file for load in failed if not history.correction_of(load)]
-    wanted += [load.file for load in orphaned_duplicates(history)]
+    wanted += [load.file for load in orphaned_loads(history, stored)]
     copies = filter(None, (readable_copy(file, stored) for file in wanted))
     kept = {copy.copy_generation or copy.generation for copy in copies}
     return [

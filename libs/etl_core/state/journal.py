@@ -32,6 +32,7 @@ class Checkpoint:
     entries: tuple[Entry, ...] = ()
     # For each table, how many loads have rows in it.
     live_counts: dict[str, int] = field(default_factory=dict)
+    has_gaps: bool = False
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,16 @@ class Journal:
         # Enough to tell which load is unfinished, and which loaded generation is the newest.
         self.recent = History(self._checkpoint.entries + self._tail)
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether rows were ever taken out, so that records which a grown file skipped may be missing."""
+        return self._checkpoint.has_gaps or any(entry.takes_rows_out for entry in self._tail)
+
+    def whole(self) -> History:
+        if not self._checkpoint.position:
+            return self.recent
+        return History(decode_entries(self._state.documents(self._folder))[: self.length])
+
     def knows(self, file: SourceFile) -> bool:
         return bool(self.recent.next_epoch(file.generation) or self._with_generation(file).next_epoch(file.generation))
 
@@ -100,7 +111,7 @@ class Journal:
         elif not replacing or history.newer_than(load):
             return self._with_indexed([_generation_key(load.file), *_checksum_keys(load.file)])
         # One load replaces the rows of many, as after a change of on_overwrite.
-        return History(decode_entries(self._state.documents(self._folder))[: self.length])
+        return self.whole()
 
     def checkpoint_if_due(self) -> None:
         """Indexes a long tail and writes a checkpoint. Rivals write the same objects, so it is safe to repeat."""
@@ -110,7 +121,7 @@ class Journal:
         index = [item for at, entry in enumerate(covered, start) for item in _index_objects(self._file, at, entry)]
         self._state.each(lambda item: self._state.write(self._root + item[0], encode(item[1])), index)
         kept = _worth_keeping(History(self._checkpoint.entries + covered))
-        checkpoint = Checkpoint(start + len(covered), kept, dict(self._live_counts(covered)))
+        checkpoint = Checkpoint(start + len(covered), kept, dict(self._live_counts(covered)), self.has_gaps)
         # Numbered downwards, so that a listing starts with the newest.
         name = self._root + objects.CHECKPOINT.name(self._file, f"{_LAST_POSITION - checkpoint.position:09d}")
         self._state.write(name, encode(checkpoint))

@@ -280,7 +280,9 @@ class Ledger:
         staged = manifest.staged
         assert staged
         return replace(
-            Entry(load, "loaded", now, plan_id, batch_id, counts=staged.counts, notes=staged.notes),
+            Entry(load, "loaded", now, plan_id, batch_id, notes=staged.notes, content=staged.content),
+            counts=(staged.duplicate or staged).counts,
+            duplicate_of=staged.duplicate.of if staged.duplicate else None,
             supersedes=tuple(old.id for old in manifest.supersedes),
             rescued_paths=staged.rescued_paths,
             new_columns=staged.new_columns,

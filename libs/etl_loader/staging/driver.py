@@ -17,7 +17,6 @@ from etl_loader.errors import BadFileError, RulesChangedError
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.partitioning import with_partitioning
-from etl_loader.schema.redaction import needs_hash_key
 from etl_loader.schema.rule_changes import rule_changes, with_rules
 from etl_loader.schema.store import SchemaStore, with_reference
 from etl_loader.staging.engine import Engine, Transform
@@ -148,7 +147,8 @@ def with_declarations(
     options: ReadOptions, stage: Stage, processed: Bucket, hash_key: Callable[[], bytes]
 ) -> ReadOptions:
     declared = feed_declarations(options.feed, _schema_text(processed, stage, options.feed))
-    return replace(options, declared=declared, hash_key=hash_key() if needs_hash_key(declared.declarations) else b"")
+    # A drop needs the key too, for the file's fingerprint.
+    return replace(options, declared=declared, hash_key=hash_key() if declared.redacts else b"")
 
 
 def _schema_text(processed: Bucket, stage: Stage, feed: Feed) -> str | None:

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from math import ceil
 
+from etl_core.model.content import Content, count, within
 from etl_core.model.loads import Counts, Failed, Load, Staged, StagedObject
 from etl_core.surrogates import escape_surrogates
 from etl_loader.advice.hints import envelope_hints, folder_hints, keyed_file_error, map_hints, records_path_hints, some
@@ -28,6 +29,7 @@ from etl_loader.schema.growth import pending
 from etl_loader.schema.paths import Key, nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
+from etl_loader.staging.overlap import Overlap, content_of
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 from etl_loader.streams.unwrapper import merged
 
@@ -63,6 +65,7 @@ class FileReading:
         self._tasks = [Task(load, start, stop, schema, options) for start, stop in zip(starts, stops, strict=True)]
         self._outcomes: dict[int, Outcome] = {}
         self._repairs = 0
+        self._overlap = Overlap()
         self._header: Sequence[str] = ()
         # The readers' notes, kept from the first reading: a second one finds the file's own columns in the table.
         self.reader_notes: list[str] = []
@@ -100,6 +103,17 @@ class FileReading:
     def fail(self, error: BadFileError) -> None:
         self.error, self._is_outdated = error.reason, isinstance(error, RulesChangedError)
 
+    def content(self) -> Content:
+        return content_of([] if self.error else self.outcomes, self.options)
+
+    def leave_out(self, overlap: Overlap) -> None:
+        """Skips records that the table has. A later range cannot know its records' numbers, so it first guesses."""
+        self._overlap, every = overlap, ((0, END_OF_FILE),)
+        self._tasks = [
+            replace(task, skip=(every if task.start < overlap.length else ()) if task.start else overlap.skipped)
+            for task in self._tasks
+        ]
+
     def accept(self, task: Task, outcome: Outcome) -> None:
         self._outcomes[task.start] = outcome
         if task.settled and outcome.error:
@@ -116,6 +130,8 @@ class FileReading:
             if outcome.error or outcome.ended is None:
                 del self._tasks[index + 1 :]
                 self.reader_notes = list(dict.fromkeys(note for each in self.outcomes for note in each.findings.notes))
+                if not outcome.error and (again := self._skipped_wrongly()):
+                    return again
                 self.error = outcome.error or self._too_many_rejects(sum(each.misfits for each in self.outcomes))
                 break
         return []
@@ -160,7 +176,7 @@ class FileReading:
         ours = SOURCE_COLUMNS + (PARTITION_COLUMNS if self.options.part_format.partition_columns else ())
         # A transform runs once the batch's files are read, so its columns count as new for each of them.
         new_columns = added_columns(schema, before) if self.options.feed.transform else self._new_columns
-        return Staged(
+        staged = Staged(
             replace(counts, rows=rows),
             parts,
             tuple(reject for outcome in self.outcomes for reject in outcome.rejects),
@@ -172,6 +188,18 @@ class FileReading:
             tuple(new_columns[:_NEW_COLUMNS_KEPT]),
             absent_keys={name: key for name, key in keys.items() if (key,) not in had},
         )
+        return self._overlap.applied_to(staged, self.content())
+
+    def _skipped_wrongly(self) -> list[Task]:
+        """The tasks to run again, now that it is known how many records lie before each."""
+        again, before = [], 0
+        for index, (task, outcome) in enumerate(zip(self._tasks, self.outcomes, strict=True)):
+            skip = within(self._overlap.skipped, before, before + outcome.numbered)
+            if skip != within(task.skip, 0, outcome.numbered):
+                self._tasks[index] = replace(task, skip=skip, resume=outcome.began)
+                again.append(self._tasks[index])
+            before += outcome.numbered
+        return again
 
     def _match_header(self, schema: Schema) -> None:
         """Respells the header's keys as the schema has them, since another file may have added them meanwhile."""
@@ -192,7 +220,9 @@ class FileReading:
     def _too_many_rejects(self, in_doubt: int) -> str | None:
         """Why the file fails for its rejects, if it does. `in_doubt` of them may yet fit, and count as rows."""
         counts, allowed = self.counts, self.options.feed.max_rejected_fraction
-        counts = replace(counts, rows=counts.rows + in_doubt, rejected=counts.rejected - in_doubt)
+        # A grown file is judged whole, or one line that is still being written could fail it.
+        skipped = count(self._overlap.skipped)
+        counts = Counts(counts.records + skipped, counts.rows + in_doubt + skipped, counts.rejected - in_doubt)
         if not counts.rejected or (counts.rows and counts.rejected / counts.records <= allowed):
             return None
         if not counts.rows:

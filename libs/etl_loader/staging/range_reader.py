@@ -13,14 +13,16 @@ from etl_loader.advice.hints import describe_first
 from etl_loader.errors import BadFileError, MalformedError, RulesChangedError
 from etl_loader.reading.batches import BatchRules
 from etl_loader.reading.chunk import Chunk, Reject
+from etl_loader.reading.fingerprints import RangeDigester
 from etl_loader.reading.formats import open_reader
 from etl_loader.reading.limits import RecordLimits
-from etl_loader.reading.protocol import InputFile, Reader
+from etl_loader.reading.protocol import InputFile, Reader, TextReader
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.source import Source
 from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.staging.row_writer import RowWriter
+from etl_loader.staging.skipping import Skipper, run_probe
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, Storage, Task
 from etl_loader.staging.writers import RejectWriter, part_writer
 from etl_loader.streams.unwrapper import Unwrapper
@@ -44,6 +46,8 @@ def read_range(storage: Storage, task: Task) -> Outcome:
         unwrapper = _unwrapper(task, given, reader) if options.feed.unwrap else None
     except BadFileError as error:
         return Outcome(began=task.resume, error=error.reason)
+    if task.probe:
+        return run_probe(task.probe, options, source, reader)
     return _Range(storage, task, source, reader, unwrapper).read()
 
 
@@ -76,6 +80,8 @@ class _Range:
         self._writer = RowWriter(self._parts, options, self._outcome)
         self._rows = self._rejected = 0
         self._is_abandoned = False
+        self._digester = RangeDigester(self._outcome.text)
+        self._skipper = Skipper(task.skip)
 
     def read(self) -> Outcome:
         outcome, enforcer = self._outcome, self._rules.enforcer
@@ -106,18 +112,23 @@ class _Range:
             return None
         sample = Chunk(1, self._tuning.chunk_records, self._rules, None, _SAMPLE_WEIGHT if task.start else 1)
         reader.read(sample, self._tuning.sample_bytes)
+        self._digest(sample, is_own=not task.start)
         if task.start and not reader.can_be_split:
             return None
         self._update_columns(has_rows=False)
         if not task.start:
-            self._store(sample)
-            self._check_limits(sample)
             if sample.records:
                 outcome.first_record = describe_first(sample.records[0].value, self._options.feed)
+            self._skipper.trim(sample)
+            self._store(sample)
+            self._check_limits(sample)
             return sample.next_number
         outcome.began = began = reader.seek(task.start, task.stop, task.resume)
         # Where the format does not know how many records lie before, they cannot be more than the bytes.
-        return None if began is None else 1 + (began.offset if began.records is None else began.records)
+        if began is None:
+            return None
+        self._skipper.first = 1 + (began.offset if began.records is None else began.records)
+        return self._skipper.first
 
     def _read_on(self, number: int) -> None:
         reader, tuning, rules = self._reader, self._tuning, self._rules
@@ -126,15 +137,23 @@ class _Range:
         length = max(tuning.sample_bytes, tuning.chunk_bytes // 8)
         while (position := reader.position) and position.offset < stop:
             batches = BatchRules(rules, self._writer.columns, self._writer.often_rescued) if tuning.fast else None
-            chunk = Chunk(number, tuning.chunk_records, rules, batches)
+            chunk = Chunk(number, self._skipper.room(number, tuning.chunk_records), rules, batches)
             reader.read(chunk, min(stop, position.offset + min(length, tuning.chunk_bytes)))
+            self._digest(chunk)
+            self._skipper.trim(chunk)
             if chunk.records:
                 self._update_columns(has_rows=self._rows > 0 or chunk.arrow_rows is not None)
             self._store(chunk)
             self._check_limits(chunk)
             number, length = chunk.next_number, min(2 * length, tuning.chunk_bytes)
-        self._outcome.ended = position
+        self._outcome.ended, self._outcome.numbered = position, number - self._skipper.first
         self._outcome.column_fit = self._writer.column_fit()
+
+    def _digest(self, chunk: Chunk, *, is_own: bool = True) -> None:
+        if isinstance(self._reader, TextReader):
+            passage = self._reader.passage(chunk)
+            if is_own:
+                self._digester.add(passage, self._skipper.first)
 
     def _update_columns(self, *, has_rows: bool) -> None:
         """Guesses the columns anew, from the statistics so far."""

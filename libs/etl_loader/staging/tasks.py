@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import IO, Protocol
 
 from etl_core.config.feed import Feed
+from etl_core.model.content import Spans
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_loader.advice.hints import FirstRecord
 from etl_loader.advice.mostly_rescued import ColumnFit
+from etl_loader.reading.fingerprints import RangeText, Stretch
 from etl_loader.reading.protocol import Findings, Position
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
@@ -84,6 +86,14 @@ class ReadOptions:
 
 
 @dataclass(frozen=True)
+class Probe:
+    """Asks a task for digests in place of records: of these stretches of the text, or the MD5 of the stored bytes."""
+
+    stretches: frozenset[Stretch] = frozenset()
+    md5: bool = False
+
+
+@dataclass(frozen=True)
 class Task:
     """Read the records that start from `start` up to `stop`."""
 
@@ -96,6 +106,9 @@ class Task:
     resume: Position | None = None
     # The schema already allows for the whole file, and must be used as it is.
     settled: bool = False
+    # The records to leave out, counted from the range's first.
+    skip: Spans = ()
+    probe: Probe | None = None
 
 
 @dataclass
@@ -130,3 +143,9 @@ class Outcome:
     findings: Findings = field(default_factory=Findings)
     first_record: FirstRecord = field(default_factory=FirstRecord)
     column_fit: ColumnFit = field(default_factory=ColumnFit)
+    # How many records it met, with those that it left out and the tombstones.
+    numbered: int = 0
+    text: RangeText = field(default_factory=RangeText)
+    # The answers to a probe. Each digest comes with the character that follows its stretch.
+    digests: dict[Stretch, tuple[str, str]] = field(default_factory=dict)
+    md5: str | None = None

@@ -35,7 +35,7 @@ def read_or_carry(
             live[load.id] = entry
     if live:
         gone = [item for item in unreadable if item.load.id in live]
-        carried = read(replace(job, engine=carry_engine(job, live)), gone)
+        carried = read(replace(job, engine=carry_engine(job, live), carries=True), gone)
         results |= {
             item.load.id: _completed(job, item.load, live[item.load.id], carried[item.load.id]) for item in gone
         }
@@ -65,7 +65,7 @@ def _completed(job: JobRun, load: Load, old: Entry, result: Staged | Failed) -> 
         return failed(load, f"{where}. Put the table back if it was moved, or unload the file.")
     counts = replace(result.counts, records=old.counts.records, rejected=old.counts.rejected)
     rejects = tuple(_staged_rejects(job, load, old.load)) if counts.rejected else ()
-    return replace(result, counts=counts, rejects=rejects, notes=(CARRIED,))
+    return replace(result, counts=counts, rejects=rejects, notes=(CARRIED,), content=old.content)
 
 
 def _staged_rejects(job: JobRun, load: Load, old: Load) -> Iterator[StagedObject]:

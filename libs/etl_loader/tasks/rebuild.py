@@ -261,6 +261,8 @@ class Rebuild(TaskRun):
 
         ledger.state.each(record, by_name.values())
         EndedIndex(ledger.state).add([entry for entries in by_name.values() for entry in entries], ledger.clock.now())
+        dropped = {entry.load.file.name for entry in loads.new if entry.state == "failed"}
+        self.queue_orphans(ledger.state.each(ledger.history, dropped))
 
     def _stop_for_failures(self, entries: Sequence[Entry]) -> Step | None:
         if self.task.skip_failed or not (failed := _failed(entries)):

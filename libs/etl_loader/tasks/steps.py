@@ -1,10 +1,15 @@
 """Runs the step of a task that a plan names."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
+from etl_core.model.history import History
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import Setback, Step, Task
+from etl_core.model.unloads import orphaned_loads
+from etl_core.state.bucket import stored_generations
+from etl_core.state.queue import Ticket
 from etl_loader.run import JobRun, cause_of, error_summary
 
 
@@ -20,6 +25,15 @@ class TaskRun:
     def is_current(self) -> bool:
         """False once another run, or a cancellation, has concluded the step."""
         return self.job.ledger.tasks.latest_step(self.task.id, self.step) == self.step
+
+    def queue_orphans(self, histories: Sequence[History]) -> None:
+        """Loads again those uploads of these names whose records were in rows that have been taken out."""
+        ledger = self.job.ledger
+        by_name = {history.entries[0].load.file.name: history for history in histories if history.entries}
+        resent = [name for name, history in by_name.items() if len(history.latest()) > 1]
+        for name, stored in stored_generations(self.job.raw, resent).items():
+            for load in orphaned_loads(by_name[name], stored):
+                ledger.queue.add(Ticket(load, ledger.clock.now()))
 
 
 def run_step(job: JobRun) -> None:

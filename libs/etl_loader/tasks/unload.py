@@ -12,11 +12,10 @@ from etl_core.config.feed import Feed
 from etl_core.model.history import Entry, History
 from etl_core.model.loads import Load
 from etl_core.model.tasks import Step, TaskOutcome
-from etl_core.model.unloads import orphaned_duplicates, unload_entries
+from etl_core.model.unloads import unload_entries
 from etl_core.state.activity import EndedIndex
 from etl_core.state.bucket import delete_prefix
 from etl_core.state.journal import Journal
-from etl_core.state.queue import Ticket
 from etl_loader.destinations.protocol import Destination
 from etl_loader.tasks.steps import TaskRun
 
@@ -135,11 +134,10 @@ class Unload(TaskRun):
         return [(self.job.open_table(Feed(feed, destination=kind)), some) for (feed, kind), some in loads.items()]
 
     def _record(self) -> list[_File]:
-        """Indexes the marks, and queues later uploads that were skipped as duplicates of the unloaded files."""
+        """Indexes the marks, and queues the uploads that had left records to the unloaded files."""
         ledger, files = self.job.ledger, self._read()
         EndedIndex(ledger.state).add([mark for file in files for mark in file.marked], ledger.clock.now())
-        for load in (load for file in files for load in orphaned_duplicates(file.history)):
-            ledger.queue.add(Ticket(load, ledger.clock.now()))
+        self.queue_orphans([file.history for file in files])
         return files
 
 

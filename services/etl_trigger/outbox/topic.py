@@ -134,6 +134,7 @@ def load_message(stage: Stage, last: Entry, partitions: Sequence[Partitions]) ->
             for column, (was, becomes) in last.widened_columns.items()
         ],
         "replaces": list(last.supersedes[:_MOST_LISTED]),
+        "already_loaded": last.already_loaded,
         "duplicate_of": last.duplicate_of,
         "superseded_by": last.superseded_by,
         "unloaded_by": last.unloaded_by,

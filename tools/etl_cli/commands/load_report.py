@@ -137,4 +137,5 @@ def _state(report: FileReport) -> Text:
     if report.unloaded_at:
         return Text("unloaded", "dim")
     remark = " (duplicate)" if report.duplicate_of else " (replaced)" if report.superseded_by else ""
+    remark = remark or " (grown)" * bool(report.already_loaded)
     return Text(report.state + remark, _STYLES[report.state])

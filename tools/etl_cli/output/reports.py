@@ -41,6 +41,8 @@ class FileReport:
     superseded_by: str | None = None
     # Rows of this generation that are in the destination while its replay is waiting, or after that has failed.
     earlier_rows: int = 0
+    # Records that were left out, because another upload of the name had them. They are not among `records`.
+    already_loaded: int = 0
     notes: tuple[str, ...] = ()
     load_id: str | None = None
     destination: str | None = None
@@ -82,6 +84,7 @@ def file_report(load: Load, history: History, accepted: Callable[[str], bool]) -
             batch_id=last.batch_id,
             error=last.reason,
             duplicate_of=last.duplicate_of,
+            already_loaded=last.already_loaded,
             superseded_by=last.superseded_by or history.replaced_by.get(load.id),
             notes=(*last.notes, *_appending_note(last, history)),
             finished_at=last.at.isoformat(timespec="milliseconds") if last.is_last else None,
@@ -105,9 +108,9 @@ def file_report(load: Load, history: History, accepted: Callable[[str], bool]) -
 
 
 def _appending_note(last: Entry, history: History) -> Iterator[str]:
-    if last.counts.rows and (earlier := history.appended_to.get(last.load.id)):
+    if last.counts.rows and not last.already_loaded and (earlier := history.appended_to.get(last.load.id)):
         yield (
-            f"This name was loaded before, with other bytes. These rows were added to its earlier {earlier:,}. "
+            f"This name was loaded before, with other content. These rows were added to its earlier {earlier:,}. "
             "If an upload should take the place of the one before, set on_overwrite to replace."
         )
 

@@ -10,8 +10,10 @@ from etl_core.config.csv import CsvSettings
 from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.csv.layout import Layout, find_layout
 from etl_loader.reading.csv.names import KnownKeys
+from etl_loader.reading.csv.parser import Block
 from etl_loader.reading.csv.scanner import Scanner
 from etl_loader.reading.csv.values import Values
+from etl_loader.reading.fingerprints import Passage
 from etl_loader.reading.protocol import Findings, InputFile, Place, Position
 from etl_loader.reading.text import UTF8, open_text
 from etl_loader.reading.window import Window
@@ -44,6 +46,8 @@ class CsvReader:
         self._window = Window(text, 0, encoding)
         self.findings = Findings(encoding=encoding, compression=compression)
         self.can_be_split = encoding == UTF8 and not compression
+        # Where the last read began, and what it found.
+        self._last_read: tuple[int, Block] | None = None
 
     @cached_property
     def _layout(self) -> Layout:
@@ -75,12 +79,29 @@ class CsvReader:
         if not self._layout.keys:
             return
         self._window.forget()
+        start = self._window.offset
         block = scanner.read(stop, chunk.room, is_fast=chunk.batches is not None)
+        self._last_read = start, block
         values.add(block, chunk)
         findings.ends_mid_record = scanner.ends_mid_record
         if scanner.footer_at is not None:
             findings.notes.append(f"Passed over the totals or notes from {self.place(scanner.footer_at)} on.")
         findings.notes = list(dict.fromkeys((*findings.notes, *values.hints())))
+
+    def passage(self, chunk: Chunk) -> Passage:
+        if self._last_read is None:
+            return Passage(0, b"", 0, 0)
+        (start, block), layout = self._last_read, self._layout
+        text, last = self._window.bytes(start, self._window.offset), len(block.batch) + len(block.rejects)
+        # Titles above the header may change as the file grows.
+        context = ascii((layout.header, str(layout.dialect))).encode() if start == layout.start else b""
+        number = chunk.next_number - 1
+        while last - 1 in block.rejects:
+            last, number = last - 1, number - 1
+        if not last:
+            return Passage(start, text, 0, 0, context=context)
+        whole = block.spans()[last - 1][1] - start if block.rejects or not self.position else len(text)
+        return Passage(start, text, number, whole, "" if text[whole - 1] in b"\r\n" else "\r\n", context)
 
     def seek(self, start: int, stop: int, resume: Position | None) -> Position | None:
         first, line_end = resume.offset if resume else start - 1, self._window.line_end

@@ -29,7 +29,7 @@ function outcome(load) {
   if (load.state === "unloaded")
     return callout("plain", "Unloaded", html("p", {}, "This generation was taken out, and has no rows in the table."));
   if (load.duplicate_of)
-    return callout("plain", "Duplicate", other("It added no rows, since it has the bytes of load ", load.duplicate_of));
+    return callout("plain", "Duplicate", other("It added no rows, since its records are in load ", load.duplicate_of));
   if (load.state === "replaced") {
     const text = load.error
       ? "It failed, and a later upload has corrected it: load "
