@@ -64,4 +64,4 @@ class Skipper:
             kept = is_kept[numbers(rows.table[RECORD].combine_chunks(), np.int64) - base]
             chunk.arrow_rows = rows._replace(table=chosen(rows.table, kept)) if kept.any() else None
         others = len(chunk.records) + len(chunk.rejects) + (len(chunk.arrow_rows.table) if chunk.arrow_rows else 0)
-        chunk.tombstones = int(is_kept.sum()) - others
+        chunk.tombstones = max(0, int(is_kept.sum()) - others)
