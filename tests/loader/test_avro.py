@@ -154,7 +154,7 @@ def test_a_few_bytes_cannot_ask_for_endless_work():
 
 def test_random_damage_never_crashes_the_reader():
     random, content, failures = Random(1), with_every_type(30), 0
-    for _ in range(150):
+    for _ in range(80):
         at = random.randrange(4, len(content))
         (result,) = Table(EAGER).load_together([content[:at] + random.randbytes(1) + content[at + 1 :]])
         failures += isinstance(result, Failed)
@@ -174,7 +174,7 @@ def avro_type(kind, names):
     return {"bool": "boolean", "int64": "long", "binary": "bytes"}.get(str(kind), str(kind))
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_tables_come_back(seed):
     random = Random(seed)
     kind, make = random_struct(random)

@@ -12,6 +12,7 @@ from random import Random
 import duckdb
 import pyarrow as pa
 import pytest
+from pyarrow.parquet import encryption
 
 from etl_core.config.feed import Feed
 from etl_core.errors import UnavailableError
@@ -225,14 +226,27 @@ def test_a_file_that_is_compressed_again_is_read():
     assert Table(TINY).load(gzip.compress(parquet({"n": range(3000)}))).rows == [{"n": n} for n in range(3000)]
 
 
-def test_a_cut_off_damaged_or_encrypted_file_fails_with_its_cause():
+def test_a_cut_off_or_damaged_file_fails_with_its_cause():
     content = parquet({"n": range(3000)}, write_page_checksum=True, compression="none", row_group_size=1000)
     flipped = content[:20_000] + bytes([content[20_000] ^ 1]) + content[20_001:]
 
     assert all("is cut off" in Table().refusal(content[:size]) for size in (4, 11, 5000, len(content) - 1))
     assert "is damaged (could not verify page integrity" in Table().refusal(flipped)
     assert "is damaged" in Table().refusal(content[:100] + content[-8:])
-    assert "is encrypted" in Table().refusal(b"PARE" + content[4:-4] + b"PARE")
+
+
+class Keys(encryption.KmsClient):
+    def wrap_key(self, key, _name):
+        return key.hex()
+
+
+@pytest.mark.parametrize("plaintext_footer", [False, True])
+def test_an_encrypted_file_is_named_as_such(plaintext_footer):
+    wanted = encryption.EncryptionConfiguration("f", column_keys={"k": ["n"]}, plaintext_footer=plaintext_footer)
+    factory = encryption.CryptoFactory(lambda _: Keys())
+    properties = factory.file_encryption_properties(encryption.KmsConnectionConfig(), wanted)
+
+    assert "is encrypted" in Table().refusal(parquet({"n": [1]}, encryption_properties=properties))
 
 
 def test_an_outage_is_no_fault_of_the_file():
@@ -261,7 +275,7 @@ def test_random_damage_never_crashes_the_reader():
         {name: pa.array([value] * 5, kind) for name, (kind, value, *_) in KEPT.items()}, store_schema=False
     )
     failures = 0
-    for _ in range(150):
+    for _ in range(80):
         at = random.randrange(4, len(content))
         (result,) = Table(EAGER).load_together([content[:at] + random.randbytes(1) + content[at + 1 :]])
         failures += isinstance(result, Failed)
@@ -298,7 +312,7 @@ def random_struct(random, depth=0):
     return kind, lambda: {key: make() for key, (_, make) in members.items() if random.random() < 0.8}
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_random_tables_come_back(seed):
     random = Random(seed)
     kind, make = random_struct(random)

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from etl_loader.reading.arrays import arrow, chosen, laid_out, numbers, validity
+from etl_loader.reading.arrays import arrow, chosen, laid_out, numbers, true_flags, validity
 from etl_loader.schema.times import DAY, TIME_RANGE
 from etl_loader.schema.types import scalar_text
 from etl_loader.schema.values import Fixed, Map, Repeats, json_text, typed, typed_bytes
@@ -160,7 +160,11 @@ def _present_values(array: pa.Array) -> Iterable[Any]:
         return map(value_reader(kind), array.to_pylist())
     if kind == pa.uint64():
         return _present_values(array.cast(_UINT64))
-    return list(array.to_pylist() if kind == pa.bool_() else numbers(array, kind.to_pandas_dtype()).tolist())
+    if kind == pa.bool_():
+        return list(true_flags(array).tolist())
+    # `to_pandas_dtype` would import pandas.
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return list(numbers(array, np.dtype(f"{letter}{kind.byte_width}").type).tolist())
 
 
 def _key(value: Any) -> str:

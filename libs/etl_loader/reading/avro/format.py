@@ -24,7 +24,8 @@ _RECORDS_A_BYTE = 100
 # As Python values, records take some twenty times the memory of their bytes.
 _CHUNK_SHARE = 4
 _FIRST_RECORDS = 16
-_SAMPLE_RECORDS = 2000
+# Where a load knows the columns from the file's schema, it spends few records on the exact path.
+_SAMPLE_RECORDS = 64
 
 
 class AvroFormat:
@@ -81,8 +82,9 @@ class AvroReader:
         kind, first, room = self._fast.arrow_type, self._mark, chunk.room
         wanted = self._tuning.chunk_bytes // _CHUNK_SHARE
         if self._is_sample:
-            self._is_sample, room, wanted = False, min(room, _SAMPLE_RECORDS), self._tuning.sample_bytes
-            if kind:
+            self._is_sample, wanted = False, self._tuning.sample_bytes
+            if kind and chunk.collector:
+                room = min(room, _SAMPLE_RECORDS)
                 chunk.add_specimen(specimen(kind))
         is_fast = bool(kind and chunk.batches)
         self._runs, self._values = [], []

@@ -27,7 +27,8 @@ FREE_EXPANSION_BYTES = 2**30
 
 # A row's size in memory shows only once it is read, so batches start small.
 _FIRST_ROWS, _GROWTH = 32, 16
-_SAMPLE_ROWS = 2000
+# A load knows the columns from the file's schema, so it spends few rows on the exact path.
+_SAMPLE_ROWS = 64
 
 _ENCRYPTED = "The Parquet file is encrypted, which is not read. Upload it without Parquet's own encryption."
 
@@ -91,7 +92,7 @@ class ParquetReader:
         pieces: list[pa.StructArray] = []
         self._batch_mark = self._next
         wanted = self._tuning.sample_bytes if is_sample else 2 * self._tuning.chunk_bytes
-        room = min(chunk.room, _SAMPLE_ROWS) if is_sample else chunk.room
+        room = min(chunk.room, _SAMPLE_ROWS) if is_sample and chunk.collector else chunk.room
         while (position := self.position) and room > 0 and wanted > 0 and (position.offset < stop or not pieces):
             piece = self._next_rows(min(room, self._rows, int(wanted / self._row_bytes) + 1))
             if pieces and piece.type != pieces[0].type:
