@@ -15,6 +15,7 @@ from etl_loader.run import JobRun, Unread
 from etl_loader.staging.driver import Reading
 from etl_loader.tasks.carry_over import read_or_carry
 from etl_loader.tasks.required_rebuild import put_off_outdated
+from etl_loader.tasks.required_widening import put_off_for_widening
 from etl_loader.tasks.steps import run_step
 from etl_loader.tasks.survey import survey_files
 
@@ -30,7 +31,7 @@ def load(job: JobRun) -> None:
         # One turn, unless the plan has several generations of a name.
         for turn in job.turns(unread):
             results = read_or_carry(job, turn, read_files)
-            manifests = job.commit(*put_off_outdated(job, turn, results))
+            manifests = job.commit(*put_off_outdated(job, *put_off_for_widening(job, turn, results)))
             job.publish(manifests)
 
 

@@ -127,7 +127,9 @@ class JobRun:
             run_id = f"{self.run_id}-{item.turn}" if item.turn else self.run_id
             if isinstance(result, Failed):
                 return Manifest(item.load, run_id, now, failed=result)
-            return Manifest(item.load, run_id, now, result, None, item.supersedes, item.table_version)
+            progress = self._journals[item.load.id].progress(item.load)
+            waits = progress.setbacks("task") if progress else 0
+            return Manifest(item.load, run_id, now, result, None, item.supersedes, item.table_version, waits)
 
         def commit_alone(item: Unread) -> Manifest | None:
             (manifest,) = self._with_stored_parts([manifest_of(item)])

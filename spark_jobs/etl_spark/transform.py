@@ -20,6 +20,7 @@ from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns, Schema
 from etl_loader.schema.growth import as_table_columns
 from etl_loader.schema.partitioning import partition_column
+from etl_loader.schema.widening import with_result_types
 from etl_loader.staging.cloud_storage import CloudStorage
 from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.tasks import ReadOptions
@@ -51,7 +52,7 @@ class Transformer:
                     frame, columns = self._applied(file, schema.input)
                     partition_column(columns, self._options.feed.partition_by)
                     require_columns(columns, schema.input, KeyFields.of(self._options.feed, schema.stream))
-                    output = self._options.grown_table(output, columns)
+                    output = self._options.grown_table(with_result_types(schema, output, columns), columns)
                     results.append((file, frame, columns))
         if not any(file.error for file in files):
             with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:

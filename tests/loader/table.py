@@ -13,9 +13,11 @@ from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import SOURCE_COLUMNS, Schema
 from etl_loader.schema.declarations import Declared, read_declarations
+from etl_loader.schema.widening import widened, with_wanted
 from etl_loader.staging.driver import Reading
 from etl_loader.staging.engine import InProcessEngine
 from etl_loader.staging.tasks import PartFormat, ReadOptions
+from etl_loader.staging.widened_files import TooNarrow
 from etl_transform import read_to_staging
 
 LANDED_AT = datetime(2026, 3, 4, 23, 59, 58, 123456, UTC)
@@ -106,8 +108,18 @@ class Table:
             PartFormat(partition_columns=destination == "bigquery"),
             HASH_KEY,
         )
-        results = read_to_staging(Reading(loads, options, self, self))
+        results, waiting = {}, loads
+        while waiting:
+            results |= read_to_staging(Reading(waiting, options, self, self))
+            waiting = [load for load in waiting if isinstance(results[load.id], TooNarrow)]
+            wanted = (one for load in waiting for one in results[load.id].widenings)
+            if wider := widened(with_wanted(self.latest(), wanted)):
+                self.rewrite(self.latest(), wider)
+                self.save_successor(wider)
         return [self._read_back(results[load.id]) for load in loads]
+
+    def rewrite(self, before, after):
+        """It keeps no rows to convert."""
 
     def latest(self):
         return self.versions[-1]

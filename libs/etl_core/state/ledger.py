@@ -17,7 +17,8 @@ from etl_core.config.lineage import RECEIVERS
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.model.history import Cause, Entry, History, Progress, next_step, recorded_cause
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
-from etl_core.model.tasks import ActiveTask
+from etl_core.model.task_kinds import END
+from etl_core.model.tasks import ActiveTask, Step
 from etl_core.state.bucket import Bucket
 from etl_core.state.commits import create_commit, seal_commit, shared_manifest
 from etl_core.state.documents import decode, encode, skipping_unreadable
@@ -119,7 +120,7 @@ class Ledger:
                 claim = next(claim for claim in plan.claims if claim.ticket.load == load)
                 self.append(plan.running_entry(replace(claim, supersedes=step.supersedes), step.at), journal.length)
 
-    def interrupt(self, load: Load, plan_id: str, cause: Cause | None, reason: str) -> None:
+    def interrupt(self, load: Load, plan_id: str, cause: Cause | None, reason: str, awaits: str | None = None) -> None:
         """Puts a load back in the queue, if it is still running in that plan."""
         journal = self.journal(load.file.name)
         progress = journal.recent.loads.get(load.id)
@@ -128,7 +129,7 @@ class Ledger:
             cause = cause and recorded_cause(progress.last.runner, cause, (entry.cause for entry in progress.entries))
             entry = Entry(load, "queued", self.clock.now(), plan_id, batch_id, cause, reason[:_LONGEST_REASON])
             # Whoever takes this position instead has ended the attempt too, or leaves it to be found abandoned.
-            self.append(entry, journal.length)
+            self.append(replace(entry, awaits=awaits), journal.length)
 
     def manifest(self, load: Load, progress: Progress | None = None) -> Manifest | None:
         """The stored manifest. Only `committed` gives one whose rows may be published.
@@ -190,7 +191,7 @@ class Ledger:
         progress = known.progress(load)
         if not progress or progress.ended:
             return None
-        return self._if_not_overtaken(manifest) if progress.setbacks("task") else manifest
+        return self._if_not_overtaken(manifest, progress) if progress.setbacks("task") else manifest
 
     def awaits_task(self, load: Load) -> bool:
         """Whether the load was put back, uncommitted, until a task has changed its table. No task may wait for it."""
@@ -200,18 +201,21 @@ class Ledger:
         # Sealed, so that a stalled attempt can commit it only with a manifest of its own, which is checked.
         return not (self._sealed_manifest(progress) or self.manifest(load, progress))
 
-    def _if_not_overtaken(self, manifest: Manifest) -> Manifest:
-        """Guards against a stalled attempt that commits after a swap has passed over its load.
+    def _if_not_overtaken(self, manifest: Manifest, progress: Progress) -> Manifest:
+        """Guards against a stalled attempt that commits after a swap or a widening has passed over its load.
 
-        The manifest exists before the list of tasks is read, so either the swap waits for it, or it is caught here.
+        The manifest exists before the list of tasks is read, so either the task waits for it, or it is caught here.
         """
         load = manifest.load
         if (version := self.tasks.current().version_for(load)) is None:
             raise UnavailableError(f"{load.file.name} waits for a task that holds its table.")
-        if manifest.failed or version == manifest.table_version:
+        later_waits = [entry.awaits for entry in progress.entries if entry.cause == "task"][manifest.waits :]
+        # Such a task cannot end while a load that it knows to be committed is unfinished.
+        is_widened = any(self.tasks.latest_step(one, Step(0, "")).action == END for one in later_waits if one)
+        if manifest.failed or (version == manifest.table_version and not is_widened):
             return manifest
         return manifest.refused(
-            f"{load.file.name}: Its table was rebuilt while it was being read. Run `lakedrop replay --failed`."
+            f"{load.file.name}: Its table was rewritten while it was being read. Run `lakedrop replay --failed`."
         )
 
     def finish(self, manifest: Manifest, lineage: str, known: Journal | None = None) -> Entry:
@@ -286,4 +290,6 @@ class Ledger:
             supersedes=tuple(old.id for old in manifest.supersedes),
             rescued_paths=staged.rescued_paths,
             new_columns=staged.new_columns,
+            widened_columns=staged.widened_columns,
+            strays=staged.strays,
         )

@@ -13,8 +13,7 @@ from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_COLUMNS, MAX_DEPTH, Columns, live
 from etl_loader.schema.declarations import UNDECLARED, Declared, fit_into
 from etl_loader.schema.paths import Key
-from etl_loader.schema.readings import Read, reader_for, reading_of
-from etl_loader.schema.readings import TypeCounts as TypeCounts
+from etl_loader.schema.readings import Read, TypeCounts, reader_for, reading_of
 
 # A nested object with more keys than this, or any object with more that look like ids, is a map.
 MAX_FIELDS = 500

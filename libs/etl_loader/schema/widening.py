@@ -1,6 +1,6 @@
 """A schema's widenings: those that a file needs, those that wait for the table's rewrite, and those that are made."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -89,6 +89,12 @@ def with_wanted(schema: Schema, widenings: Iterable[Widening]) -> Schema:
     waiting = {(one.names, one.is_input): one for one in schema.widenings if not one.version}
     new = [one for one in widenings if waiting.setdefault((one.names, one.is_input), one) is one]
     return replace(schema, widenings=(*schema.widenings, *new))
+
+
+def without_wanted(schema: Schema, load_ids: Container[str]) -> Schema:
+    """The schema without the waiting widenings that these loads asked for."""
+    kept = (one for one in schema.widenings if one.version or one.load_id not in load_ids)
+    return replace(schema, widenings=tuple(kept))
 
 
 def widened(schema: Schema) -> Schema | None:

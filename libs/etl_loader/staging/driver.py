@@ -19,9 +19,12 @@ from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.partitioning import with_partitioning
 from etl_loader.schema.rule_changes import rule_changes, with_rules
 from etl_loader.schema.store import SchemaStore, with_reference
+from etl_loader.schema.widener import EarlierFile
+from etl_loader.staging.earlier_files import earlier_files
 from etl_loader.staging.engine import Engine, Transform
 from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.tasks import ReadOptions, Task
+from etl_loader.staging.widened_files import Widenings
 
 
 class Schemas(Protocol):
@@ -44,7 +47,9 @@ class Reading:
         schemas: Schemas,
         engine: Engine,
         transform: Transform | None = None,
+        earlier: Callable[[], Sequence[EarlierFile]] = tuple,
     ) -> None:
+        self._widenings = Widenings(options, earlier)
         self._options = options
         self._schemas = schemas
         self._engine = engine
@@ -72,7 +77,7 @@ class Reading:
         # File by file, so that a batch gives the columns that its files would have given one at a time.
         for file in self._round:
             try:
-                self.schema = file.grown(self.schema)
+                self.schema = self._widenings.grown(file, self.schema, self._stored)
             except BadFileError as error:
                 file.fail(error)
         columns = self._options.written(self.schema)
@@ -83,7 +88,7 @@ class Reading:
 
     def transform(self) -> None:
         if self._transform and self._not_failed() == self._round:
-            self.schema = self._transform(self._round, self.schema)
+            self.schema = self._widenings.transformed(self._transform, self._round, self.schema, self._stored)
 
     def save_schema(self) -> None:
         if self._not_failed() == self._round:
@@ -97,7 +102,7 @@ class Reading:
         # A grown schema keeps the number of the one that it grew from, and is stored under the next.
         version = self._stored.version + (self.schema != self._stored)
         refer = partial(with_reference, version=version, partition_columns=self._options.part_format.partition_columns)
-        results = {file.load.id: file.result(self.schema, self.before) for file in self.files}
+        results = {file.load.id: self._widenings.result(file, self.schema, self.before) for file in self.files}
         return {load_id: refer(one) if isinstance(one, Staged) else one for load_id, one in results.items()}
 
     def _check_rules(self) -> None:
@@ -140,7 +145,9 @@ def prepare_reading(
         for file in reading.files:
             file.fail(error)
         return reading
-    return Reading(loads, options, schemas, engine, transform)
+    # A rebuild has chosen its types from all its files.
+    earlier = tuple if loads[0].rebuild else partial(earlier_files, state, loads)
+    return Reading(loads, options, schemas, engine, transform, earlier)
 
 
 def with_declarations(

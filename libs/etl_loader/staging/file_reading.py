@@ -29,6 +29,7 @@ from etl_loader.schema.growth import pending
 from etl_loader.schema.paths import Key, nearest_key, spell
 from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import added_columns
+from etl_loader.schema.widener import Recent
 from etl_loader.staging.overlap import Overlap, content_of
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, ReadOptions, Task
 from etl_loader.streams.unwrapper import merged
@@ -136,12 +137,12 @@ class FileReading:
                 break
         return []
 
-    def grown(self, schema: Schema) -> Schema:
+    def grown(self, schema: Schema, recent: Recent) -> Schema:
         """The schema with the columns that this file needs. Raises BadFileError."""
         self._match_header(schema)
         for stream in filter(None, (outcome.findings.stream for outcome in self.outcomes)):
             schema = replace(schema, stream=merged(schema.stream, stream))
-        grown = self.options.grown(schema, self.stats)
+        grown = self.options.grown(schema, self.stats, recent)
         if error := keyed_file_error(self.outcomes[0].first_record, grown.input, self.stats, self.options.declared):
             raise BadFileError(error)
         self._new_columns = added_columns(grown, schema)

@@ -70,7 +70,7 @@ class _Range:
         self._reader = reader
         self._options = options = task.options
         self._tuning = options.tuning
-        collector = StatsCollector(task.schema.input, options.declared)
+        collector = StatsCollector(task.schema.input, options.declared, task.schema.contents)
         enforcer = Enforcer(options.declared, options.hash_key)
         self._rules = RecordRules(options.feed, task.load.file.name, collector, enforcer, unwrapper)
         self._limits = RecordLimits(source.size, options.feed.max_rejected_fraction)

@@ -10,13 +10,16 @@ from etl_core.model.content import Spans
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_loader.advice.hints import FirstRecord
 from etl_loader.advice.mostly_rescued import ColumnFit
+from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.fingerprints import RangeText, Stretch
 from etl_loader.reading.protocol import Findings, Position
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.declarations import Declared
-from etl_loader.schema.growth import as_table_columns, grow, merge_into_table_schema
+from etl_loader.schema.growth import as_table_columns, merge_into_table_schema
 from etl_loader.schema.stats import FieldStats
+from etl_loader.schema.widener import Recent
+from etl_loader.schema.widening import with_input_grown
 
 END_OF_FILE = 2**63 - 1
 
@@ -69,10 +72,11 @@ class ReadOptions:
     # By load id: how many bytes of rows a task may hand back as HeldRows, in place of writing them.
     held_bytes: dict[str, int] = field(default_factory=dict)
 
-    def grown(self, schema: Schema, stats: FieldStats) -> Schema:
-        columns = grow(schema.input, stats, self.declared)
-        output = schema.output if self.feed.transform else self.grown_table(schema.output, columns)
-        return replace(schema, input=columns, output=output)
+    def grown(self, schema: Schema, stats: FieldStats, recent: Recent | None = None) -> Schema:
+        """The schema with the columns, new or wider, that a file with these statistics needs."""
+        keys = KeyFields.of(self.feed, schema.stream)
+        schema = with_input_grown(schema, stats, self.declared, self.feed, keys.key, keys.order, recent or Recent())
+        return schema if self.feed.transform else replace(schema, output=self.grown_table(schema.output, schema.input))
 
     def grown_table(self, table: Columns, columns: Columns) -> Columns:
         grown = merge_into_table_schema(table, columns)

@@ -1,6 +1,7 @@
 """A rebuild's first reading of its files. It writes no rows, and gives each key the type that suits all the files."""
 
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from etl_core.model.loads import Failed, Load, Staged, rebuild_folder
@@ -9,9 +10,11 @@ from etl_loader.errors import BadFileError
 from etl_loader.run import JobRun, Unread
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.paths import Key
+from etl_loader.schema.readings import TypeCounts
 from etl_loader.schema.rule_changes import hashed_paths, with_rules
-from etl_loader.schema.stats import FieldStats, TypeCounts
+from etl_loader.schema.stats import FieldStats
 from etl_loader.schema.store import SchemaStore
+from etl_loader.schema.widener import RECENT_VALUES, EarlierFile, Recent
 from etl_loader.staging.driver import Reading, with_declarations
 from etl_loader.staging.file_reading import failed
 from etl_loader.staging.tasks import ReadOptions
@@ -59,14 +62,32 @@ def save_common_schema(job: JobRun, version: str, surveyed: Sequence[Load]) -> N
     """Stores the schema that suits all the surveyed files. Raises BadFileError if together they give no table."""
     state, stats = job.ledger.state, FieldStats()
     names = [_name(load) for load in sorted(surveyed, key=lambda load: (load.file.landed_at, load.file.name))]
-    for start in range(0, len(names), _READ_AT_ONCE):
-        # One is missing only if the rebuild is over, and this run is late.
-        for stored in filter(None, state.each(state.read, names[start : start + _READ_AT_ONCE])):
-            stats.merge(decode(_StoredStats, stored.text, stored.name).stats())
+
+    def files() -> Iterator[FieldStats]:
+        for start in range(0, len(names), _READ_AT_ONCE):
+            # One is missing only if the rebuild is over, and this run is late.
+            for stored in filter(None, state.each(state.read, names[start : start + _READ_AT_ONCE])):
+                yield decode(_StoredStats, stored.text, stored.name).stats()
+
+    for own in files():
+        stats.merge(own)
     if stats.fields:
         options, old = _options(job), SchemaStore.of_live_table(state, job.plan.feed).latest()
         empty = with_rules(Schema(once_hashed=hashed_paths(old)), options.declared)
-        SchemaStore(state, job.plan.feed.name, version).save_successor(options.grown(empty, stats))
+        schema = options.grown(empty, stats)
+        # What is a stray among all the files may be more in one of them, where it widens the column as in a load.
+        while (wider := _widened_by_each(schema, files(), options)).input != schema.input:
+            schema = wider
+        SchemaStore(state, job.plan.feed.name, version).save_successor(schema)
+
+
+def _widened_by_each(schema: Schema, files: Iterator[FieldStats], options: ReadOptions) -> Schema:
+    earlier = deque[EarlierFile](maxlen=RECENT_VALUES)
+    for stats in files:
+        schema = options.grown(schema, stats, recent := Recent(lambda: earlier))
+        rows = max((sum(node.values.kinds.values()) for node in stats.fields.values()), default=0)
+        earlier.appendleft(EarlierFile(round(rows), recent.strays))
+    return schema
 
 
 class _NoSchema:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 
 from etl_core.config.feed import Feed
@@ -75,7 +75,7 @@ def pick(ledger: Ledger, stage: Stage, offer: Offer, room: Room, raw: Bucket | N
     # A rebuild has its own journal for each name, so its plans and the live table's do not wait for each other.
     running = (claim.ticket.load for plan in room.running for claim in plan.claims)
     busy_names = {load.file.name for load in running if bool(load.rebuild) == bool(ledger.root)}
-    picker = _Picker(stage, offer, room, ledger.clock.now(), busy_names, partial(are_adjacent, raw))
+    picker = _Picker(stage, offer, room, ledger, busy_names, partial(are_adjacent, raw))
     startable = (ticket for ticket in offer.tickets if ledger.tasks.recent().may_start(ticket.load))
     for queues in _feed_queues(startable, stage, room):
         feeds = deque(_in_turn(ledger, picker, *queue) for queue in queues)
@@ -133,7 +133,7 @@ class _Picker:
     """Builds a Selection from tickets that are shown to it one at a time."""
 
     def __init__(
-        self, stage: Stage, offer: Offer, room: Room, now: datetime, closed_names: set[str], adjacent: Adjacent
+        self, stage: Stage, offer: Offer, room: Room, ledger: Ledger, closed_names: set[str], adjacent: Adjacent
     ) -> None:
         self.selection = Selection()
         # Names of which this pick takes no more tickets.
@@ -144,7 +144,9 @@ class _Picker:
         self._stage = stage
         self._settings = stage.settings
         self._feeds = stage.loading_feeds
-        self._now = now
+        self._ledger = ledger
+        self._now = ledger.clock.now()
+        self._outcome_of = cache(ledger.tasks.outcome)
         self._adjacent = adjacent
         self._most_files: int | None = None
         self._bytes = 0
@@ -185,9 +187,18 @@ class _Picker:
         self.closed_names.add(ticket.load.file.name)
         if unfinished.last.state == "running":
             self.selection.running.append(unfinished.last)
-        elif self._now >= retry_at(unfinished, self._settings):
+        elif self._is_due(unfinished):
             step = next_step(journal.recent, ticket.load, self._now, replacing=self._feeds[ticket.load.feed].replaces)
             self._claim(Claim(ticket, journal.length, step.supersedes, is_retry=True), unfinished)
+
+    def _is_due(self, progress: Progress) -> bool:
+        if task_id := progress.last.awaits:
+            if self._outcome_of(task_id):
+                return True
+            # If a stalled attempt has committed it, the task waits for the load instead.
+            if not self._ledger.manifest(progress.load, progress):
+                return False
+        return self._now >= retry_at(progress, self._settings)
 
     def _claim(self, claim: Claim, progress: Progress | None) -> None:
         claims, load = self.selection.claims, claim.ticket.load

@@ -48,6 +48,7 @@ def wait_for(target: Target, files: Sequence[AwaitedLoad], *, quiet: bool) -> li
         queued = {AwaitedLoad.of(ticket.load): ticket.load for ticket in target.ledger.queue}
         others = [file for file in sorted(queued.keys() - files) if _can_move(target, queued[file])]
         _follow(target, others, lambda report: report.ended or report.error is not None, quiet=quiet)
+    _await_rewrites(target)
     target.settle({report.batch_id for report in reports if report.batch_id})
     return reports
 
@@ -60,6 +61,13 @@ def _await_rebuilds(target: Target, *, quiet: bool) -> None:
             if not (quiet and report.state == "done"):
                 lines = [*(failed.error for failed in report.failed), report.message]
                 say("\n".join(lines), "green" if report.state == "done" else "red", errors=True)
+
+
+def _await_rewrites(target: Target) -> None:
+    """On a local stage, waits until older files have the columns that the loads have added."""
+    for task, _ in target.ledger.tasks.requests().tasks.values() if target.folder else ():
+        if task.kind == "rewrite":
+            wait_for_task(target, task, quiet=True)
 
 
 def _can_move(target: Target, load: Load) -> bool:
@@ -76,7 +84,7 @@ def _follow(
 ) -> list[FileReport]:
     reports = {file: FileReport(file.name, str(file.generation), "queued") for file in files}
     pending, queued, digests = deque(files), set[AwaitedLoad](), {digest(*file): file for file in files}
-    found_ended = 0
+    found_ended, held = 0, set[AwaitedLoad]()
     told: set[str] = set()
     started = time.monotonic()
     with _progress(len(files), quiet=quiet) as show:
@@ -86,9 +94,11 @@ def _follow(
             # A small file can come and go between two looks. The more of those were found, the more are looked for.
             left = {*(before - queued), *islice((file for file in pending if file not in queued), 2 * found_ended)}
             due = [file for turn, file in enumerate(pending) if turn < _READ_IN_TURN or file in left]
-            for file, report in _read(target.ledger, due):
+            for file, report, awaits_task in _read(target.ledger, due):
+                (held.add if awaits_task else held.discard)(file)
                 if report.error and not report.ended and report.error != reports[file].error and not quiet:
-                    say(f"{file.name} will be retried. {report.error}", "yellow", errors=True)
+                    news = report.error if awaits_task else f"{file.name} will be retried. {report.error}"
+                    say(news, "dim" if awaits_task else "yellow", errors=True)
                 reports[file] = report
             if not quiet and time.monotonic() - started > _PATIENCE_SECONDS:
                 for problem in set(last_problems(target.ledger.state)) - told:
@@ -96,19 +106,20 @@ def _follow(
                     told.add(problem)
             found_ended = sum(reports[file].ended for file in due)
             pending.rotate(-_READ_IN_TURN)
-            pending = deque(file for file in pending if not done(reports[file]))
+            pending = deque(file for file in pending if file in held or not done(reports[file]))
             show(len(files) - len(pending), sum(report.state == "running" for report in reports.values()))
             if pending:
                 time.sleep(min(2, target.poll_seconds * (1 + len(pending) / 30)))
     return list(reports.values())
 
 
-def _read(ledger: Ledger, files: Sequence[AwaitedLoad]) -> Iterable[tuple[AwaitedLoad, FileReport]]:
+def _read(ledger: Ledger, files: Sequence[AwaitedLoad]) -> Iterable[tuple[AwaitedLoad, FileReport, bool]]:
+    """Each file's report, and whether it waits for a rewrite of its table."""
     accepted = acceptance(ledger)
     for file, history in zip(files, ledger.state.each(lambda file: ledger.history(file.name), files), strict=True):
         for progress in history.loads.values():
             if AwaitedLoad.of(progress.load) == file:
-                yield file, file_report(progress.load, history, accepted)
+                yield file, file_report(progress.load, history, accepted), bool(progress.last.awaits)
 
 
 @contextmanager
