@@ -164,7 +164,7 @@ def _present_values(array: pa.Array) -> Iterable[Any]:
         return list(true_flags(array).tolist())
     # `to_pandas_dtype` would import pandas.
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
-    return list(numbers(array, np.dtype(f"{letter}{kind.byte_width}").type).tolist())
+    return list(numbers(array, np.dtype(f"{letter}{kind.bit_width // 8}").type).tolist())
 
 
 def _key(value: Any) -> str:

@@ -54,7 +54,8 @@ def _count_scalars(counts: TypeCounts, array: pa.Array, column_type: str, settle
             counts.add(kind, count, reading)
     elif array.type == pa.float64():
         doubles = numbers(array, np.float64)
-        whole, short = (np.count_nonzero(np.round(doubles, places) == doubles) for places in (0, 9))
+        with np.errstate(all="ignore"):
+            whole, short = (np.count_nonzero(np.round(doubles, places) == doubles) for places in (0, 9))
         for reading, count in ("round", whole), ("fraction", short - whole), ("fine", len(array) - short):
             counts.add(kind, count, reading)
 
