@@ -13,7 +13,7 @@ from etl_core.model.loads import SourceFile, StagedObject
 from etl_core.state.plans import Plan
 from etl_loader.bootstrap import connect
 from etl_loader.errors import BadFileError
-from etl_loader.reading.compression import open_unpacked
+from etl_loader.reading.formats import unpacked_sizes
 from etl_loader.reading.source import Source
 from etl_loader.run import JobRun
 from etl_loader.staging.cloud_storage import CloudStorage
@@ -22,7 +22,6 @@ from etl_loader.staging.range_reader import read_range
 from etl_loader.staging.tasks import Outcome, Storage, Task
 from etl_transform import load
 
-_STEP_BYTES = 2**20
 # Files of up to this much text spend their time on the upload, so several are read at once. Others are read alone.
 _TINY_BYTES = 2**19
 _TINY_AT_ONCE = 8
@@ -44,9 +43,10 @@ class HeldFiles:
         # The task that reads a missing or damaged file meets the same fault, and reports it with its place.
         with suppress(BadFileError):
             stored = self._stored[file] = self._storage.read(file, 0, file.size) if file.size else b""
-            _, text = open_unpacked(Source(file.size, lambda start, end: stored[start:end]), 0)
-            while self._text_sizes[file] <= self.limit and (step := text.read1(_STEP_BYTES)):
-                self._text_sizes[file] += len(step)
+            for size in unpacked_sizes(Source(file.size, lambda start, end: stored[start:end])):
+                self._text_sizes[file] = size
+                if size > self.limit:
+                    break
 
     def text_size(self, file: SourceFile) -> int:
         """The unpacked size. Counting stops just past the limit."""

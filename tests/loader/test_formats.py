@@ -13,6 +13,7 @@ import pytest
 from etl_loader.reading import formats
 from etl_loader.reading.chunk import Chunk
 from etl_loader.reading.protocol import Findings, Place, Position
+from etl_loader.reading.source import Source
 from tests.loader import generated
 from tests.loader.table import EXACT, TINY, Table, Tuning, lines
 from tests.loader.typed_files import avro, parquet, record
@@ -191,3 +192,11 @@ def test_a_format_is_known_by_its_bytes_or_named_by_the_feed(format, content):
 )
 def test_a_file_of_another_format_is_named_for_what_it_is(format, content, words):
     assert words in Table().refusal(content, format=format)
+
+
+def test_the_unpacked_size_counts_the_compression_inside_parquet_and_avro(tmp_path):
+    rows = [{"text": f"{n:>1000}"} for n in range(1000)]
+
+    for content in parquet(pa.Table.from_pylist(rows)), avro(record(text="string"), rows, "deflate"):
+        (path := tmp_path / "a").write_bytes(content)
+        assert len(content) < 10**5 < 10**6 < max(formats.unpacked_sizes(Source.of_file(path))) < 2 * 10**6

@@ -2,14 +2,20 @@
 
 import json
 import re
+from collections.abc import Iterator
+from itertools import accumulate
 
+from etl_core.config.feed import Feed
 from etl_loader.errors import BadFileError
+from etl_loader.reading.avro.blocks import block_sizes
 from etl_loader.reading.avro.format import AvroFormat
+from etl_loader.reading.compression import open_unpacked
 from etl_loader.reading.csv.format import CsvFormat
 from etl_loader.reading.json.format import JsonFormat
 from etl_loader.reading.json.syntax_errors import EXPORT, LOOKS_LIKE_CSV, MARKUP
-from etl_loader.reading.parquet.format import ParquetFormat
+from etl_loader.reading.parquet.format import ParquetFormat, ParquetReader
 from etl_loader.reading.protocol import Format, InputFile, Reader
+from etl_loader.reading.source import Source
 
 # In an `auto` feed, the first that recognises a file reads it. JSON is last, and takes every file.
 FORMATS: tuple[Format, ...] = (ParquetFormat(), AvroFormat(), CsvFormat(), JsonFormat())
@@ -37,6 +43,18 @@ def open_reader(file: InputFile) -> Reader:
     if reason := _why_not(chosen.name, file):
         raise BadFileError(reason)
     return chosen.open(file)
+
+
+def unpacked_sizes(source: Source) -> Iterator[int]:
+    """Ever better lower bounds of the file's size without any compression. Raises BadFileError."""
+    file, size = InputFile(source, "", Feed()), 0
+    _, stream = open_unpacked(source, 0)
+    while step := stream.read1(2**20):
+        yield (size := size + len(step))
+    if ParquetFormat().recognises(file):
+        yield max(size, ParquetReader(file).unpacked_size)
+    elif AvroFormat().recognises(file):
+        yield from (max(size, total) for total in accumulate(block_sizes(open_unpacked(source, 0)[1])))
 
 
 def _why_not(format: str, file: InputFile) -> str | None:

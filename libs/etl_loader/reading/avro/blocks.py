@@ -5,7 +5,7 @@ import io
 import json
 import lzma
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -67,6 +67,13 @@ def read_block(stream: io.BufferedReader, header: Header) -> Block:
         raise damaged(f"the block at byte {offset} is not valid {header.codec} data") from None
     _check_size(len(data))
     return Block(offset, count, data)
+
+
+def block_sizes(stream: io.BufferedReader) -> Iterator[int]:
+    """The unpacked size of each block of a whole file."""
+    header = read_header(stream)
+    while stream.peek():
+        yield len(read_block(stream, header).data)
 
 
 def find_block(stream: io.BufferedReader, start: int, stop: int, sync: bytes) -> bool:

@@ -70,6 +70,7 @@ class ParquetReader:
             raise _damaged("its row groups do not add up to its number of rows")
         self._firsts = [0, *accumulate(group.num_rows for group in groups)]
         sizes = [0, *accumulate(max(group.total_byte_size, 1) for group in groups)]
+        self.unpacked_size = sizes[-1]
         self._offsets = [file.source.size * size // (sizes[-1] or 1) for size in sizes]
         self._allowance = Allowance(MAX_EXPANSION)
         self._batch: pa.RecordBatch | None = None
