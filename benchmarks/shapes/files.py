@@ -82,6 +82,18 @@ def _with_quoted_id(text: str) -> str:
     return f'{{"id":"A-{number}",{rest}'
 
 
+def _without_id(text: str) -> str:
+    return f'{{"id":"n/a",{text.partition(",")[2]}'
+
+
+def _respelled(text: str) -> str:
+    """With its id in quotes, a number for its session, and a lone tag in place of a list of one."""
+    record = json.loads(text)
+    tags = record["tags"][0] if len(record["tags"]) == 1 else record["tags"]
+    changes = {"id": str(record["id"]), "session": record["user"]["id"], "tags": tags}
+    return json.dumps(record | changes, ensure_ascii=False, separators=(",", ":"))
+
+
 def _pretty() -> Iterator[str]:
     return cycle(json.dumps(json.loads(text), indent=2, ensure_ascii=False) for text in islice(record_texts(), 50_000))
 
@@ -144,12 +156,13 @@ SHAPES = {
     "exponents": Shape("The same, with exponents", _floats("%r", wide_range=True), 4, share=1),
     "unsigned": Shape("One unsigned 64-bit id a record", _unsigned_ids, 3),
     "drift": Shape("One field of another type in 5% of records", _changed(20, _with_quoted_id), 3),
+    "converted": Shape("Three values to convert in every other record", _changed(2, _respelled), 3),
     "pages": Shape(
         "API pages of 100 records, with records_path", _pages, 2, rows=_PAGE_RECORDS, settings={"records_path": "data"}
     ),
     "geojson": Shape("GeoJSON line strings, one a line", _seeded(_line_string), 3),
     "map": Shape("A nested map keyed by ids", _seeded(_basket), 2),
-    "rescued": Shape("A rescued value in every record", _changed(1, _with_quoted_id), 8, earlier='{"id":1}'),
+    "rescued": Shape("A rescued value in every record", _changed(1, _without_id), 8, earlier='{"id":1}'),
     "broken": Shape(
         "One line in five broken",
         _changed(5, lambda text: text[: len(text) // 2]),

@@ -29,8 +29,9 @@ def test_a_record_without_a_usable_key_or_order_is_rejected_and_a_delete_needs_n
     }
     delete = {"who": {"id": 1}, "at": 999, "op": "d"}
     records = [record for fault in (*faults.values(), delete) for record in (*sound(40), fault)]
+    fields = {"name": {"type": "string", "required": True}, "who.id": "integer"}
 
-    loaded = Table(tuning).load(lines(*records), fields={"name": {"type": "string", "required": True}}, **KEYED)
+    loaded = Table(tuning).load(lines(*records), fields=fields, **KEYED)
 
     assert [json.loads(reject["text"]) for reject in loaded.rejects] == list(faults.values())
     assert all(reason in reject["reason"] for reason, reject in zip(faults, loaded.rejects, strict=True))
@@ -43,15 +44,14 @@ def test_keys_are_judged_by_the_columns_of_the_whole_file_and_not_by_its_start()
 
     loaded = Table(TINY).load(lines(*early, *late), key=("id",))
 
-    assert loaded.rows == late
-    assert loaded.counts.rejected == 60
+    assert loaded.rows == [{"id": str(record["id"])} for record in early + late]
 
 
 def test_a_file_of_keys_that_do_not_fit_fails_and_adds_no_column():
     table = Table()
-    table.load(lines({"id": 1}), key=("id",))
+    table.load(lines({"id": 1}), **(feed := {"key": ("id",), "fields": {"id": "integer"}}))
 
-    assert "The key field id does not fit its column" in table.refusal(lines({"id": "a", "new": 1}), key=("id",))
+    assert "The key field id does not fit its column" in table.refusal(lines({"id": "a", "new": 1}), **feed)
 
 
 def test_a_delete_that_the_view_could_not_see_is_rejected():

@@ -68,7 +68,9 @@ DRIFTS = {
     "word": (lambda chance: chance.random() < 0.5, lambda chance: "maybe"),
     "tags": (_number, lambda chance: [_number(chance), 0.5], lambda chance: ["x", _number(chance)]),
     "items": (_item, lambda chance: [_item(chance), _item(chance) | {"qty": 0.5}], lambda chance: {"qty": "two"}),
-    "any": (_number, _item, lambda chance: "text", lambda chance: [[1, 2], [3]]),
+    # None of these passes through a third type on its way to json, which would keep that type's spelling.
+    "any": (_number, _item, lambda chance: [[1, 2], [3]]),
+    "note": (lambda chance: "text", _item),
     "big": (lambda chance: 2**60 + _number(chance), lambda chance: _number(chance) + 0.5),
     "price": (_number, lambda chance: _number(chance) + 0.125, lambda chance: "1.000000000001"),
     "at": (_day, lambda chance: f"{_day(chance)}T10:30:00Z"),

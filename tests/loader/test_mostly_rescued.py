@@ -11,21 +11,23 @@ from tests.loader.table import TINY, Table, lines
     [
         ({"price": 5}, {"price": 5.25}, {"price": "decimal(18,2)"}),
         ({"kg": 5}, {"kg": 5.25}, {"kg": "float"}),
-        ({"n": 5}, {"n": "6"}, {"n": "integer"}),
         ({"zip": 1060}, {"zip": "01060"}, {"zip": "string"}),
         ({"items": [{"fee": 1}]}, {"items": [{"fee": 1.5}]}, {"items[].fee": "decimal(18,2)"}),
-        ({"tags": ["a"]}, {"tags": "b"}, {"tags[]": "string"}),
-        ({"to": {"city": "Oslo"}}, {"to": "Oslo"}, {"to": "json"}),
+        ({"to": 5}, {"to": {"city": "Oslo"}}, {"to": "json"}),
     ],
 )
 def test_the_first_note_has_a_declaration_that_holds_both_files(either_path, first, later, declaration):
-    either_path.load(lines(first))
+    loaded = either_path.load(lines(first, later, later), fields=dict.fromkeys(declaration, "integer"))
 
-    warning = either_path.load(lines(first, later, later)).staged.notes[0]
+    assert "(2 of 3) do not fit" in loaded.staged.notes[0]
+    assert f"Declare {json.dumps(declaration)[1:-1]} in the schema_file" in loaded.staged.notes[0]
+    assert Table().load(lines(first, later), fields=declaration).counts.rescued == 0
 
-    assert "(2 of 3) do not fit" in warning
-    assert f"Declare {json.dumps(declaration)[1:-1]} in the schema_file" in warning
-    assert either_path.load(lines(first, later), fields=declaration).counts.rescued == 0
+
+def test_placeholders_are_no_reason_to_change_a_type(either_path):
+    loaded = either_path.load(lines({"n": 5}, *[{"n": ""}] * 9))
+
+    assert (loaded.counts.rescued, warnings_among(loaded.staged.notes)) == (9, [])
 
 
 def test_an_epoch_in_a_declared_time_gets_its_format(table):
@@ -36,10 +38,9 @@ def test_an_epoch_in_a_declared_time_gets_its_format(table):
 
 @pytest.mark.parametrize(("misfits", "warned"), [(300, False), (301, True)])
 def test_it_takes_more_than_half_of_the_whole_file_s_values(misfits, warned):
-    table = Table(TINY)
-    table.load(lines({"n": 1}))
+    content = lines(*[{"n": 1}] * 300, *[{"n": None}] * 300, *[{"n": 1.5}] * misfits)
 
-    loaded = table.load(lines(*[{"n": 1}] * 300, *[{"n": None}] * 300, *[{"n": 1.5}] * misfits))
+    loaded = Table(TINY).load(content, fields={"n": "integer"})
 
     assert bool(warnings_among(loaded.staged.notes)) == warned
 

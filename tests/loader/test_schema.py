@@ -61,7 +61,7 @@ def test_a_batch_that_loses_the_race_takes_the_winner_s_types():
     loaded = Raced().load(lines({"a": 1, "b": 2}))
 
     assert loaded.types == {"a": "STRING", "B": "INTEGER", "b_2": "INTEGER"}
-    assert (loaded.rows, loaded.rescued) == ([{"b_2": 2}], [{"a": 1}])
+    assert (loaded.rows, loaded.rescued) == ([{"a": "1", "b_2": 2}], [{}])
 
 
 def test_nulls_and_empty_containers_fix_no_type(either_path):
@@ -94,24 +94,23 @@ def test_a_tie_between_types_does_not_depend_on_their_order(either_path):
 @pytest.mark.parametrize(
     ("usual", "other"),
     [
-        ("1", '"123"'),
-        ("1", "1.5"),
-        ("1", "true"),
+        ("1", '"0123"'),
+        ("2", "true"),
         ("1", "9223372036854775808"),
         ("1", "7" * 5000),
         ("1.5", "9007199254740993"),
         ("1.5", "99999999999999.99"),
         ("1.5", "1e400"),
         ("1.5", "1e-400"),
-        ('"a"', "123"),
+        ('"a"', "[123]"),
         ('"a"', '"\\ud83d"'),
-        ("true", "1"),
-        ("[1]", "1"),
+        ("true", "2"),
+        ("[1]", "{}"),
         ('{"a":1}', '[{"a":1}]'),
     ],
-    ids=range(14),
+    ids=range(13),
 )
-def test_a_value_that_does_not_fit_is_rescued_as_written(either_path, usual, other):
+def test_a_stray_value_is_rescued_as_written(either_path, usual, other):
     either_path.load(f'{{"o":{{"v":{usual}}}}}')
 
     loaded = either_path.load(f'{{"o":{{"v":{usual}}}}}\n' + f'{{"o":{{"v":{other}}}}}\n' * 2)

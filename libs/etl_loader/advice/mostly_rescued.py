@@ -13,6 +13,7 @@ from etl_core.model.loads import MOSTLY_RESCUED
 from etl_loader.advice.proposals import Options, declared_path, propose_wider
 from etl_loader.schema.columns import Columns, descendants
 from etl_loader.schema.paths import Path
+from etl_loader.schema.readings import is_missing
 
 _SAMPLES = 100
 _WARNINGS = 5
@@ -46,7 +47,8 @@ class FitCounter:
 
     def finish(self) -> ColumnFit:
         for keys, values in self._samples.items():
-            self._fit.proposals[keys] = propose_wider(self._chains[keys][-1], values)
+            if not all(isinstance(value, str) and is_missing(value) for value in values):
+                self._fit.proposals[keys] = propose_wider(self._chains[keys][-1], values)
         return self._fit
 
     def _count(self, columns: Columns, arrays: Sequence[Any], path: Path) -> None:
@@ -63,10 +65,12 @@ def mostly_rescued(fits: Sequence[ColumnFit], columns: Columns, feed: Feed) -> I
     """A warning for each column that most of the file's values did not fit, the worst first."""
     rescued = sum((fit.rescued for fit in fits), Counter[Path]())
     filled = {keys: sum(fit.filled[keys] for fit in fits) for keys in rescued}
-    worst = [keys for keys, count in rescued.most_common() if count > filled[keys]][:_WARNINGS]
+    # There is no proposal for mere placeholders.
+    proposals = {keys: options for fit in reversed(fits) for keys, options in fit.proposals.items()}
+    worst = [keys for keys, count in rescued.most_common() if count > filled[keys] and keys in proposals][:_WARNINGS]
     chains = _chains(columns) if worst else {}
     for keys in worst:
-        chain, options = chains[keys], max(fits, key=lambda fit: fit.rescued[keys]).proposals[keys]
+        chain, options = chains[keys], proposals[keys]
         path = declared_path(chain, elements=options["type"] != "json")
         mend = (
             f"{json.dumps(path)}: {json.dumps(options if len(options) > 1 else options['type'])} in the schema_file"

@@ -41,7 +41,7 @@ CASES = {
     ),
     "boolean": (
         "boolean",
-        _all(True, "true", '"true"', '"TRUE"') | _all(False, "false", '"false"') | _all(None, "1", '"yes"', '""'),
+        _all(True, "true", '"TRUE"', "1") | _all(False, "false", '"false"', '"0"') | _all(None, "2", '"yes"', '""'),
     ),
     "decimal": (
         "decimal(12,2)",

@@ -56,11 +56,13 @@ def test_a_declared_list_takes_a_lone_element(either_path):
     assert loaded.rescued == [{}, {}, {"n": "x"}]
 
 
-def test_without_a_declaration_nothing_is_converted(either_path):
-    loaded = either_path.load(lines({"n": 1}, {"n": 2}, {"n": "3"}), fields={"n": {"required": True}})
+def test_only_a_declared_type_takes_what_may_be_a_code_for_a_number(either_path):
+    loaded = either_path.load(
+        lines({"n": 1, "d": 1}, {"n": "3", "d": 2}, {"n": "+3", "d": "+3"}), fields={"d": "integer"}
+    )
 
-    assert (loaded.rows[2], loaded.rescued[2]) == ({}, {"n": "3"})
-    assert "it is a string, and only a declared type converts" in loaded.notes
+    assert (loaded.rows[1:], loaded.rescued[2]) == ([{"n": 3, "d": 2}, {"d": 3}], {"n": "+3"})
+    assert "it may be a code rather than a number" in loaded.notes
 
 
 @pytest.mark.parametrize(
