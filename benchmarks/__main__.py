@@ -9,7 +9,7 @@ from functools import partial
 
 import psutil
 
-from benchmarks import console, express, iceberg, ledger, lineage, lineage_pages, loading, typed_formats
+from benchmarks import console, csv_files, express, iceberg, ledger, lineage, lineage_pages, loading, typed_formats
 from benchmarks.shapes import comparison
 from benchmarks.shapes.files import SHAPES
 
@@ -35,6 +35,9 @@ BENCHMARKS = {
 }
 # These are given --megabytes too.
 SIZED = {
+    "csv-speed": csv_files.speed,
+    "csv-spark": csv_files.on_spark,
+    "csv-memory": csv_files.memory,
     "typed-speed": typed_formats.speed,
     "typed-memory": typed_formats.memory,
     **{f"shapes-{name}": partial(comparison.measure, name) for name in SHAPES},
@@ -44,7 +47,9 @@ SIZED = {
 def main() -> int:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."')
     names = [*BENCHMARKS, *SIZED]
-    parser.add_argument("--only", nargs="+", choices=[*names, "express", "iceberg", "typed", "shapes"], default=names)
+    parser.add_argument(
+        "--only", nargs="+", choices=[*names, "express", "iceberg", "csv", "typed", "shapes"], default=names
+    )
     parser.add_argument("--megabytes", type=float, default=100, help="of the largest shapes; the others keep in step")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
@@ -52,7 +57,7 @@ def main() -> int:
 
     rows = []
     sized = {name: partial(measure, options.megabytes) for name, measure in SIZED.items()}
-    # "express", "iceberg", "typed" or "shapes" stands for all whose names start so.
+    # A first word, such as "express", stands for all whose names start so.
     for name in (name for chosen in options.only for name in names if chosen in (name, name.partition("-")[0])):
         print(f"Measuring: {name}", file=sys.stderr)
         rows += (BENCHMARKS | sized)[name](options.rounds)

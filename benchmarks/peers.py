@@ -9,7 +9,11 @@ def spark(file: Path, output: Path) -> None:
     from pyspark.sql import SparkSession
 
     session = SparkSession.builder.getOrCreate()
-    session.read.json(str(file), multiLine=file.name.startswith("array")).write.parquet(str(output / "rows"))
+    if file.suffix == ".csv":
+        rows = session.read.csv(str(file), header=True, inferSchema=True)
+    else:
+        rows = session.read.json(str(file), multiLine=file.name.startswith("array"))
+    rows.write.parquet(str(output / "rows"))
     session.stop()
 
 

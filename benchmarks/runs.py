@@ -63,7 +63,7 @@ def batch(file: Input, *, watch_memory: bool = False, iceberg: bool = False) -> 
     """The shipped script and zip, from launch to exit, on the plan that the real trigger made."""
     with tempfile.TemporaryDirectory() as name, LocalCloud(Path(name, "stage")) as cloud:
         stepped = Stepped(cloud, script_preamble=_STOPWATCH, destination="iceberg" if iceberg else None)
-        cloud.land(stepped.stage.raw_bucket, "input/a.json", file.path)
+        cloud.land(stepped.stage.raw_bucket, f"input/{file.path.name}.json", file.path)
         arguments = cloud.batches.find(stepped.await_batch())["pysparkBatch"]["args"]
         _await_quiet()
         scripts = cloud.bucket_folder(stepped.stage.processed_bucket) / stepped.stage.scripts

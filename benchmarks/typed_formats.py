@@ -45,7 +45,7 @@ def speed(megabytes: float, rounds: int) -> Iterator[Row]:
         ("Avro", "fastavro", megabytes / 4, None),
     ]:
         file = _written(format, size)
-        ran = side_by_side(rounds, ours=partial(_run, "Lakedrop", file), theirs=partial(_run, peer, file))
+        ran = side_by_side(rounds, ours=partial(one_thread, "Lakedrop", file), theirs=partial(one_thread, peer, file))
         ratio, figure = ratio_of(ran, "ours", "theirs", "the time")
         against = peer if target else f"{peer}, which only decodes"
         yield f"{size:g} MB of {format}", against, f"at most {target}x", figure, ratio <= target if target else None
@@ -54,7 +54,9 @@ def speed(megabytes: float, rounds: int) -> Iterator[Row]:
 def memory(megabytes: float, _rounds: int) -> Iterator[Row]:
     for format in ("Parquet", "Avro"):
         small, large = (_written(format, times * megabytes) for times in (2, 20))
-        ran = side_by_side(1, small=partial(_run, "Lakedrop", small), large=partial(_run, "Lakedrop", large))
+        ran = side_by_side(
+            1, small=partial(one_thread, "Lakedrop", small), large=partial(one_thread, "Lakedrop", large)
+        )
         ratio, figure = ratio_of(ran, "large", "small", "the memory", lambda run: run.peak_bytes / MB, "MB")
         work = f"{20 * megabytes:,g} MB of {format}, peak memory"
         yield work, f"{2 * megabytes:g} MB", "at most 1.3x", figure, ratio <= 1.3
@@ -108,7 +110,7 @@ def _write_avro(file: io.BufferedWriter, size: float) -> None:
         file.write(blocks)
 
 
-def _run(side: str, file: Path) -> Run:
+def one_thread(side: str, file: Path) -> Run:
     command = [sys.executable, "-m", __spec__.name, side, str(file)]
     seconds, peak = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     return Run(float(seconds), peak_bytes=int(peak))
@@ -120,7 +122,8 @@ def _cpu_seconds(side: str, file: Path, output: Path) -> float:
 
         database = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
         started = time.process_time()
-        database.read_parquet(str(file)).write_parquet(str(output / "0.parquet"), compression="zstd")
+        rows = database.read_csv(str(file)) if file.suffix == ".csv" else database.read_parquet(str(file))
+        rows.write_parquet(str(output / "0.parquet"), compression="zstd")
         return time.process_time() - started
     if side == "fastavro":
         started = time.process_time()
@@ -135,6 +138,8 @@ def _cpu_seconds(side: str, file: Path, output: Path) -> float:
 
 def _rows_in(file: Path) -> int:
     with file.open("rb") as opened:
+        if file.suffix == ".csv":
+            return sum(1 for _ in opened) - 1
         is_avro = file.suffix == ".avro"
         return int(
             sum(block.num_records for block in fastavro.block_reader(opened))

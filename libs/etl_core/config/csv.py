@@ -17,7 +17,7 @@ class CsvSettings:
     header: bool | None = None
     skip_rows: int | None = None
     column_names: Sequence[str] = ()
-    null_values: Sequence[str] = ()
+    null_values: Sequence[str] | None = None
     decimal: str | None = None
     # Whether a row with too few fields gets nulls at its end, or is rejected.
     short_rows: bool | None = None

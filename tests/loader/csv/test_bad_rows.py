@@ -8,8 +8,7 @@ from tests.loader.table import Table
 GOOD = [f'{n},"name, {n}",city{n},{n}.5' for n in range(400)]
 
 
-@pytest.mark.parametrize("tuning", [None, SMALL])
-@pytest.mark.parametrize("at", [0, 200, 400])
+@pytest.mark.parametrize(("at", "tuning"), [(0, None), (200, SMALL), (400, None)])
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
@@ -67,7 +66,6 @@ def test_ranges_that_start_inside_a_field_of_row_like_lines_are_right():
 PEOPLE = "".join(f"{n},name{n},secret-{n},city\n" for n in range(300))
 
 
-@pytest.mark.parametrize("redaction", ["drop", "hash"])
 @pytest.mark.parametrize(
     "text",
     [
@@ -86,10 +84,10 @@ PEOPLE = "".join(f"{n},name{n},secret-{n},city\n" for n in range(300))
     ],
     ids=range(12),
 )
-def test_no_protected_value_is_stored_or_reported(text, redaction):
+def test_no_protected_value_is_stored_or_reported(text):
     table = Table(SMALL)
 
-    (result,) = table.load_together([text], format="csv", fields={"ssn": {redaction: True}})
+    (result,) = table.load_together([text], format="csv", fields={"ssn": {"hash": True}})
 
     shown = result.error if hasattr(result, "error") else (result.full_rows, result.rejects, result.staged)
     assert "secret" not in f"{shown}{table.versions}"

@@ -32,6 +32,7 @@ CLEAN = "id,name,paid\n1,Ann,1.5\n2,Bo,20.25\n"
         "\n\nPayments\n" + CLEAN,
         "Payments, March,,\nMade:,2026-03-01,\n,,\n" + CLEAN,
         "# one, two, three\n# four\n" + CLEAN,
+        CLEAN.replace("paid\n", "paid\n,,[EUR]\n"),
         CLEAN + "Total,,21.75\n",
         CLEAN + ",,21.75\n\nSource: the ledger\n",
         CLEAN + "(2 rows)\n\x1a",
@@ -82,6 +83,11 @@ def test_quotes_and_escapes(field, value):
     assert column(load(f"id,text,n\n1,x,1\n2,{field},2\n3,y,3\n"), "text") == ["x", value, "y"]
 
 
+@pytest.mark.parametrize(("csv", "value"), [({}, None), ({"null_values": []}, "")])
+def test_in_a_file_that_quotes_every_field_an_empty_one_is_null(csv, value):
+    assert column(load('"id","name"\n"1","a"\n"2",""\n', csv=csv), "name") == ["a", value]
+
+
 def test_a_tsv_without_quoting_keeps_its_quotes():
     assert column(load('id\tname\n1\t"Al" Y\n2\t"Bo\n'), "name") == ['"Al" Y', '"Bo']
 
@@ -100,6 +106,7 @@ def test_years_can_be_names():
         "1,Ann,1.5\n2,Bo,2.5\n",
         "1,Ann,1.5\n",
         "Logger 7\nRate: 1 Hz\n\n10:00:01;1,5;ok\n10:00:02;2,5;ok\n",
+        "Device,DL-2\nRate,60\n\n1,2.5,3\n2,3.5,4\n",
         "I,Ann,Oslo\nI,Bo,Rome\n",
         "Ann,a@example.com,x\nBo,b@example.com,y\n",
     ],

@@ -25,12 +25,13 @@ class NotANumber(Enum):
 
 
 _BOOLEANS = {spell(str(value)): value for value in (True, False) for spell in (str, str.lower, str.upper)}
+_MINUS = "\u2212"
 _SPACES = " \xa0\u202f"
 _WORDS = "|".join(_BOOLEANS)
 # Every field that is more than text matches these. Python's is written so that it never backtracks.
-NUMBERLIKE = rf"^[{_SPACES}]*([-+.,'0-9{_SPACES}]*([0-9][eE][-+]?[0-9]+)?|{_WORDS})[{_SPACES}]*$"
+NUMBERLIKE = rf"^[{_SPACES}]*([-{_MINUS}+.,'0-9{_SPACES}]*([0-9][eE][-+]?[0-9]+)?|{_WORDS})[{_SPACES}]*$"
 _is_numberlike = re.compile(
-    rf"[{_SPACES}]*+([-+.,'0-9{_SPACES}]*+((?<=[0-9])[eE][-+]?[0-9]+)?|{_WORDS})[{_SPACES}]*+"
+    rf"[{_SPACES}]*+([-{_MINUS}+.,'0-9{_SPACES}]*+((?<=[0-9])[eE][-+]?[0-9]+)?|{_WORDS})[{_SPACES}]*+"
 ).fullmatch
 _is_integer = re.compile(r"-?(?:0|[1-9][0-9]{0,18})").fullmatch
 _is_code = re.compile(r"[-+]?(?:[0-9]+(?:[eE][0-9]+)?|0[0-9]+[.,][0-9]+)").fullmatch
@@ -66,7 +67,7 @@ class Notation:
             return number if -(2**63) <= (number := int(text)) < 2**63 else NotANumber.CODE
         if not _is_numberlike(text):
             return text
-        if (bare := text.strip(_SPACES)) != text:
+        if (bare := text.strip(_SPACES).replace(_MINUS, "-")) != text:
             return text if type(value := self.value(bare)) is str else value
         if not text or text in _BOOLEANS:
             return _BOOLEANS.get(text)

@@ -187,14 +187,11 @@ def _best_trial(head: bytes, start: int, delimiter: str, given: CsvSettings) -> 
 
 
 def _is_padded(lines: Sequence[bytes], mark: bytes) -> bool:
-    """Whether every line ends in a space, or has one beside each delimiter."""
-    bare = [re.sub(rb'"[^"]*+"', b"x", line) for line in lines]
-    if len(bare) < 2:
-        return False
-    is_spaced = not any(re.search(rb"(?<! )%b(?! |$)" % mark, line) for line in bare)
-    return all(line.endswith(b" ") for line in bare) or (
-        is_spaced and bool(re.search(rb" %b|%b " % (mark, mark), bare[0]))
-    )
+    """Whether every line ends in a space, or every field without quotes has one between it and a delimiter."""
+    bare = [re.sub(rb'"[^"]*+"', b'"', line) for line in lines]
+    is_tight = any(re.search(rb'(?<! )%b(?![ "%b]|$)' % (mark, mark), line) for line in bare)
+    spaced = sum(bool(re.search(rb" %b|%b " % (mark, mark), line)) for line in bare)
+    return len(bare) > 1 and (all(line.endswith(b" ") for line in bare) or (not is_tight and spaced > 0.9 * len(bare)))
 
 
 def _trial(head: bytes, start: int, dialect: Dialect) -> _Trial:

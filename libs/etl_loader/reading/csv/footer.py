@@ -37,18 +37,14 @@ def is_footer(text: bytes, offset: int, layout: Layout) -> bool:
 
 def _is_note(row: Row, layout: Layout, *, is_apart: bool) -> bool:
     text = row.filled[0]
-    if not row.cells[0].strip() or shape(text) != "text":
+    # A spreadsheet fills a note's row up with empty fields. Otherwise, a note's commas may split it.
+    is_alone = len(row.filled) == 1 or (len(row.cells) != layout.width and layout.shapes[0] != "text")
+    if not (is_alone and row.cells[0].strip() and all(shape(cell) == "text" for cell in row.filled)):
         return False
-    is_known = bool(_LAST_LINE.fullmatch(text) or (_NOTE.fullmatch(text) and (is_apart or ":" in text)))
-    if len(row.cells) != layout.width:
-        return is_known or (
-            is_apart
-            and " " in text
-            and all(shape(cell) == "text" for cell in row.filled)
-            and (len(row.cells) == 1 or layout.shapes[0] != "text")
-        )
-    # A spreadsheet fills a note's row up with empty fields.
-    return len(row.filled) == 1 and (is_known or (is_apart and " " in text and layout.shapes[0] != "text"))
+    if _LAST_LINE.fullmatch(text) or (_NOTE.fullmatch(text) and (is_apart or ":" in text)):
+        return True
+    is_no_value = layout.shapes[0] != "text" or len(row.cells) != layout.width or len(text.split()) > 3
+    return is_apart and " " in text and is_no_value
 
 
 def _is_totals(row: Row, offset: int, layout: Layout) -> bool:

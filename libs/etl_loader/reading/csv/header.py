@@ -23,6 +23,7 @@ _SHAPES = re.compile(
     r"|(?P<address>[^@\s]++@[^@\s]++|https?://\S++)"
     r"|(?P<code>[A-Z]{0,5}[-_/#]?\d[-_/:.\dA-Z]++|(?=.{0,9}\d)[-\da-f]{8,}+)"
 )
+_NAMES_OVER_VALUES = {("time", "number"), ("code", "number"), ("number", "flag")}
 _YEAR = re.compile(r"(19|20)\d\d")
 _COMMON_NAMES = re.compile(
     r"(?i)(^|[^a-z])(id|name|date|time|type|code|key|value|title|description|status|city|country|email|category)s?$"
@@ -82,7 +83,7 @@ class _Top:
             if (
                 (_YEAR.fullmatch(cell) and (steps or names) and len(steps) < 2 and not any(map(_YEAR.fullmatch, below)))
                 or own == "text"
-                or (own in ("time", "code") and usual == "number")
+                or (own, usual) in _NAMES_OVER_VALUES
             ):
                 names += 1
             else:
@@ -134,6 +135,9 @@ def find_start(rows: Sequence[Row], given: CsvSettings, known: KnownKeys) -> Sta
     if given.header is not False and (header := _plain_header(top, candidates)) is not None:
         return Start(header, True)
     first = next((index for index in candidates if rows[index].filled and top.is_wide(rows[index])), candidates[0])
+    regular = next((index for index in candidates if index >= first and len(rows[index].cells) == top.width), first)
+    if top.is_set_apart(regular) and len(rows[first].cells) < top.extent:
+        first = regular
     row = rows[first]
     names, values = top.votes(row)
     if not top.body:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from statistics import mode
 
 from etl_core.config.csv import CsvSettings
 from etl_loader.errors import BadFileError
-from etl_loader.reading.csv.dialect import LINE, Dialect, Row, find_dialect, usual_width
+from etl_loader.reading.csv.dialect import LINE, Dialect, Row, find_dialect
 from etl_loader.reading.csv.header import Start, column_shapes, find_start, shape
 from etl_loader.reading.csv.names import KnownKeys, folded, numbered
 from etl_loader.reading.window import MAX_RECORD_BYTES, Window
@@ -22,6 +23,10 @@ _SEP = re.compile(rb'(?i)"?sep=([\t -!#-/:-@\[-`{-~])"?[,;\t ]*(?:\r\n?|\n)')
 _OTHER_DELIMITERS = "\x01\x1f^~: "
 # A time, or a number in groups.
 _ONE_VALUE = re.compile(r"(\S{6,12}[ T])?\d\d?:\d\d(:\d\d)?\S*( [A-Z]{2,4})?|\+?\d{1,4}( \d{2,4})+")
+_UNIT = re.compile(
+    r"\[[^\d\]][^\]]{0,19}\]|\([^\d$£€)][^)]{0,19}\)|[-%$£€]|EUR|USD|GBP|pcs|min|UTC|°[CF]?|deg ?[CF]?"
+    r"|[nµumckhM]?(?:[sgmlVAW]|Hz|Pa|Wh|bar)(?:/[sh])?"
+)
 _NAME_THEM = "Give the feed csv.column_names, which names the columns in order."
 
 
@@ -38,6 +43,7 @@ class Layout:
     # The first records, and what the values of each column look like.
     rows: Sequence[Row] = ()
     shapes: Sequence[str | None] = ()
+    null_values: Sequence[str] = ()
     notes: Sequence[str] = ()
 
     @property
@@ -61,7 +67,7 @@ def find_layout(window: Window, given: CsvSettings, known: KnownKeys) -> Layout:
     first, records = rows[found.first], [row for row in rows[found.first + found.is_header :] if row.filled]
     if not first.cells and found.is_header:
         raise BadFileError("The header has a broken quote. Correct it, or give the feed csv.skip_rows.", first.start)
-    header, width = first.cells if found.is_header else [], usual_width(records)
+    header, width = first.cells if found.is_header else [], _commonest_width(records)
     names = _names(header, records, given)
     keys = known.keys_for(names)
     if len(keys) == 1 and not given.delimiter:
@@ -87,7 +93,28 @@ def find_layout(window: Window, given: CsvSettings, known: KnownKeys) -> Layout:
     elif not header and not given.column_names:
         notes.append("The file has no header, so its columns are numbered. A feed's csv.column_names names them.")
     start, shapes = first.end if header else first.start, column_shapes(records[:100], len(keys))
-    return Layout(dialect, start, header, keys, max(width, len(keys)), records, shapes, notes)
+    if header and len(records) > 1 and _are_units(records[0], column_shapes(records[1:100], len(keys))):
+        notes.append(f"Passed over the units on line {window.place(records[0].start).line}.")
+        start, records = records[0].end, records[1:]
+        shapes = column_shapes(records[:100], len(keys))
+    # A writer that quotes every field has no other way to write a null.
+    nulls = [""] * _quotes_all(head, records, dialect) if given.null_values is None else given.null_values
+    return Layout(dialect, start, header, keys, max(width, len(keys)), records, shapes, nulls, notes)
+
+
+def _commonest_width(records: Sequence[Row]) -> int:
+    return mode(len(row.cells) for row in records) if records else 0
+
+
+def _are_units(row: Row, shapes: Sequence[str | None]) -> bool:
+    tops_numbers = any(shape(cell) and usual == "number" for cell, usual in zip(row.cells, shapes, strict=False))
+    return tops_numbers and all(map(_UNIT.fullmatch, row.filled))
+
+
+def _quotes_all(head: bytes, records: Sequence[Row], dialect: Dialect) -> bool:
+    field = '"(?:[^"]++|"")*+"'.replace('"', dialect.quote or '"')
+    is_quoted = re.compile(rf"{field}(?:{re.escape(dialect.delimiter)}{field})++\s*+".encode()).fullmatch
+    return all(is_quoted(head, row.start, row.end) for row in records)
 
 
 def _first_rows(head: bytes, given: CsvSettings) -> tuple[Dialect, list[Row]]:
@@ -135,7 +162,9 @@ def _names(header: Sequence[str], records: Sequence[Row], given: CsvSettings) ->
     widths = [len(row.cells) for row in records]
     # A writer that leaves out empty ends gives many widths.
     is_ragged = all(row.cells[-1] for row in records) and 5 * widths.count(max(widths, default=0)) >= len(widths)
-    return list(map(numbered, range(max(widths, default=0) if is_ragged and len(widths) > 5 else usual_width(records))))
+    return list(
+        map(numbered, range(max(widths, default=0) if is_ragged and len(widths) > 5 else _commonest_width(records)))
+    )
 
 
 def _check_names(found: Start, keys: Sequence[str], known: KnownKeys, first: Row) -> None:

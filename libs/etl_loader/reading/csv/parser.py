@@ -1,7 +1,7 @@
 """Arrow's CSV parser. It passes over broken quotes in silence, so it is given only text that has been checked."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -30,8 +30,8 @@ class Block:
 
 
 class Parser:
-    def __init__(self, layout: Layout, null_values: Sequence[str]) -> None:
-        self._layout, self._dialect, self._null_values = layout, layout.dialect, null_values
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._dialect = layout, layout.dialect
         self._quote, self._delimiter = layout.dialect.quote.encode(), layout.dialect.delimiter.encode()
 
     def plain_block(self, window: Window, stop: int) -> Block | None:
@@ -105,6 +105,6 @@ class Parser:
             ),
         )
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        if nulls := of_bytes(*map(str.encode, self._null_values)):
+        if nulls := of_bytes(*map(str.encode, self._layout.null_values)):
             columns = [only(column, ~true_flags(pc.is_in(column, nulls))) for column in columns]
         return pa.RecordBatch.from_arrays(columns, names)

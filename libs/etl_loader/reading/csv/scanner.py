@@ -34,7 +34,7 @@ class Scanner:
         self.footer_at: int | None = None
         self.ends_mid_record = False
         self._layout, self._dialect, self._given, self._redacts = layout, layout.dialect, given, redacts
-        self._parser = Parser(layout, given.null_values)
+        self._parser = Parser(layout)
         self._standard = layout.dialect.standard_record(layout.width or 1)
         self._quote, self._delimiter = layout.dialect.quote.encode(), layout.dialect.delimiter.encode()
         self._header = [folded(name) for name in layout.header if name.strip()]
