@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from etl_cli.console.snapshots import SnapshotReader
 from etl_cli.targets.progress import request_task
+from etl_cli.targets.saved_settings import SavedSettings, save_settings
 from etl_local.google.cloud import LocalCloud
 from tests.compatibility.test_old_stages import DESTINATIONS, command, settle, unpack, without_pauses  # noqa: F401
 from tests.repair.stage import RepairedStage
@@ -16,6 +17,7 @@ FEEDS = "".join(f'[feeds.{name}]\nfiles = "{name}/*"\ndestination = "{name}"\n{R
 def test_status_and_the_console_name_them_and_one_rebuild_mends_each(tmp_path):
     unpack("0.2.0-drifted", folder := tmp_path / "stage")
     (tmp_path / "lakedrop.toml").write_text(FEEDS)
+    save_settings(folder, SavedSettings())
 
     named = command(folder, "status", "--source", str(tmp_path))["needs_rebuild"]
     assert set(named) == set(DESTINATIONS)

@@ -62,7 +62,7 @@ def test_rows_of_a_file_that_is_gone_are_carried_over_under_the_new_rules(open_s
     ]
     assert stage.query("SELECT extra, Item_List FROM orders_current WHERE id = 1") == [('{"k":[1]}', [{"n": 1}])]
     assert stage.query("SELECT count(phone), count(DISTINCT phone) FROM orders") == [(2, 1)]
-    assert "secret" not in str([stage.query("SELECT COLUMNS(c -> c != '_landed_at') FROM orders"), rejects(stage)])
+    assert "secret" not in str([stage.query("SELECT * EXCLUDE (_landed_at) FROM orders"), rejects(stage)])
     assert [reject["source_record"] for reject in rejects(stage)] == [2]
     report = stage.reports("orders/1")[0]
     assert (report.rows, report.rejected, report.notes) == (2, 1, (CARRIED,))

@@ -52,22 +52,23 @@ class ChangedRulesScenario(RepairScenario):
     def finish(self, faulty_seconds=FAULTY_SECONDS):
         scenario, read = self, MemoryEngine._read
 
-        def read_raw(engine, load, run_id, feed):
-            file = load.file
+        def read_raw(engine, task):
+            load, file, feed = task.load, task.load.file, task.options.feed
             if (file.copy_generation or file.generation) in scenario.gone and not isinstance(engine, Carrying):
                 return Outcome(error=GONE)
             scenario._loads[load.id].add((feed.table_version, tuple(feed.columns)))
-            return read(engine, load, run_id, feed)
+            return read(engine, task)
 
         class Carrying(MemoryEngine):
             def __init__(self, job, live):
                 super().__init__(scenario.world, scenario.state)
                 self._live = live
 
-            def _read(self, load, run_id, feed):
+            def _read(self, task):
+                load = task.load
                 rows = self.world.call(lambda: list(scenario.rows(load.destination, load.feed)))
                 has_rows = any(row["load_id"] == self._live[load.id].load.id for row in rows)
-                return super()._read(load, run_id, feed) if has_rows else Outcome(columns=())
+                return super()._read(task) if has_rows else Outcome(columns=())
 
         with patch.object(MemoryEngine, "_read", read_raw), patch("etl_loader.tasks.carry_over.carry_engine", Carrying):
             super().finish(faulty_seconds)

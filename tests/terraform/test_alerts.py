@@ -82,7 +82,7 @@ def test_each_alert_fires_on_its_own_trouble_and_names_what_it_is_about(applied,
     assert finish("returns/a.json", "{}") == {"objects-ignored": set()}
     assert finish("orders/a.json", json_lines({"n": 1})) == {"new_columns": {"orders", "n"}}
     assert finish("orders/b.json", "{oops") == {"file-failed": set()}
-    assert finish("orders/c.json", json_lines(*[{"n": "x"}] * 50)).keys() == {"values-set-aside", "mostly_rescued"}
+    assert finish("orders/c.json", json_lines(*[{"n": "x"}] * 2)).keys() == {"values-set-aside", "mostly_rescued"}
 
     def rebuild():
         stage.ledger.tasks.request(
@@ -93,6 +93,9 @@ def test_each_alert_fires_on_its_own_trouble_and_names_what_it_is_about(applied,
 
     (raw,) = stage.storage.list_blobs(stage.stage.raw_bucket, prefix="orders/a.json")
     raw.delete()
+    # With neither the file nor its rows, there is nothing to rebuild from.
+    for rows in stage.storage.list_blobs(stage.stage.processed_bucket, prefix="tables/orders/"):
+        rows.delete()
     assert rebuild() == {"task-failed": {"rebuild"}}
 
     stage.change(feeds=FEEDS)
