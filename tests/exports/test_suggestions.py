@@ -14,7 +14,7 @@ from etl_core.config.globs import matches
 from tests.loader.table import lines
 from tests.stages import lakedrop
 
-MONEY = "decimal(18,2)"
+MONEY, DATE, TIME = ({"type": kind, "widen": True} for kind in ("decimal(18,2)", "date", "timestamp"))
 
 
 @pytest.fixture
@@ -57,7 +57,7 @@ def files(tmp_path):
         ("debezium.json", {"unwrap": "debezium", "key": ("id",)}),
         (
             "spark-output/dt*/*/*",
-            {"name": "spark_output", "path_columns": ("dt", "country"), "columns": {"dt": "date"}},
+            {"name": "spark_output", "path_columns": ("dt", "country"), "columns": {"dt": DATE}},
         ),
     ],
 )
@@ -67,7 +67,7 @@ def test_an_exporter_s_rules_are_found(exports, suggested, glob, rules):
     assert {key: getattr(feed, key) for key in rules} == rules
 
 
-def test_times_money_maps_and_mixed_kinds_are_declared_from_all_the_samples(files, suggested):
+def test_times_money_and_maps_are_declared_from_all_the_samples(files, suggested):
     first = {"id": "20260301", "price_id": 7, "placed": "2026-03-01T10:00:00Z", "day": "2026-03-01", "kg": 2, "zip": 1}
     first |= {"sent_at": 1772359200123, "items": [{"unit price": 5}], "stock": {"12": 1}, 'a"\x9b.b': {"tax": "1.50"}}
     second = {"kg": 2.5, "zip": "01060", "items": [{"unit price": 5.25}], "count": 1772359200}
@@ -76,11 +76,9 @@ def test_times_money_maps_and_mixed_kinds_are_declared_from_all_the_samples(file
 
     assert (feed.name, feed.records_path, text.replace("\n", "").isprintable()) == ("web_orders_eu", None, True)
     assert feed.columns == {
-        "placed": "timestamp",
-        "day": "date",
-        "kg": "float",
-        "zip": "string",
-        "sent_at": {"type": "timestamp", "format": "epoch_ms"},
+        "placed": TIME,
+        "day": DATE,
+        "sent_at": TIME | {"format": "epoch_ms"},
         'items[]."unit price"': MONEY,
         "stock": "json",
         '"a\\"\x9b.b".tax': MONEY,
@@ -93,8 +91,8 @@ def test_text_for_a_missing_value_does_not_decide_the_type(files, suggested):
 
     feed, _ = suggested(files(lines(known | {"cost": 1}, missing | {"cost": "ask us"})))
 
-    times = {"paid_at": "timestamp", "sent_at": {"type": "timestamp", "format": "epoch_s"}}
-    assert feed.columns == {"price": MONEY, "tax": MONEY, "qty": "integer", "kg": "float", "cost": "string"} | times
+    times = {"paid_at": TIME, "sent_at": TIME | {"format": "epoch_s"}}
+    assert feed.columns == {"price": MONEY, "tax": MONEY} | times
 
 
 def test_an_order_s_own_items_are_only_mentioned(files, suggested):

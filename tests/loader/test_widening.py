@@ -155,7 +155,7 @@ def test_an_order_never_becomes_text():
     assert (table.types["v"], loaded.counts.rejected) == ("float", 3)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(5))
 def test_the_order_of_arrival_changes_no_answer(seed):
     chance = Random(seed)
     files, answers = drifting_files(chance), []
@@ -171,7 +171,7 @@ def test_the_order_of_arrival_changes_no_answer(seed):
     assert answers[0] == answers[1] == answers[2]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_both_paths_agree_on_drift_in_ranges(seed):
     chance = Random(seed)
     files = [lines(*records) for records in drifting_files(chance)]

@@ -1,4 +1,4 @@
-"""A feed whose first prices were whole numbers: what the user is told, and what the ledger and the schema keep."""
+"""A feed whose prices are declared as integers: what the user is told, and what the ledger and the schema keep."""
 
 import json
 from decimal import Decimal
@@ -21,7 +21,7 @@ def page(*prices, **more):
 
 
 def test_a_mostly_rescued_column_is_reported_first_with_the_declaration_that_mends_it(cloud, capsys):
-    stepped = Stepped(cloud, feeds=FEED + 'engine = "spark"')
+    stepped = Stepped(cloud, feeds=FEED + 'engine = "spark"\ncolumns.\'"unit price"\' = "integer"')
     stepped.land("sales/day=1/a.json", page(5))
     stepped.drain()
     stepped.land("sales/day=2/a.json", page(5.25, 6, 7.5, to={"city": "Bergen"}))

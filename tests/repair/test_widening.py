@@ -6,7 +6,9 @@ from random import Random
 import pytest
 
 from etl_cli.scaffold.feed_suggestions import suggest_project
+from etl_core.errors import UnavailableError
 from etl_core.model.loads import Manifest, Staged
+from etl_loader.run import JobRun
 from etl_loader.schema.store import feed_columns
 from tests.programs import ROOT
 from tests.repair.stage import orders
@@ -82,6 +84,38 @@ def test_a_cancelled_rewrite_fails_the_file_and_a_replay_asks_again(open_stage):
     assert stage.values("n") == [1.5, 5]
 
 
+@pytest.mark.parametrize("destination", DESTINATIONS)
+def test_rows_that_are_committed_in_the_old_type_are_published_before_the_rewrite(open_stage, monkeypatch, destination):
+    stage, publish = open_stage(feeds=orders(destination)), JobRun.publish
+    stage.load("a", {"n": 5})
+
+    def publish_only_when_awaited(job, manifests):
+        is_awaited = any(active.step.waits_for for active in job.ledger.tasks.current().active)
+        if not is_awaited and any(manifest.load.file.name == "orders/late" for manifest in manifests):
+            raise UnavailableError("The table is down.")
+        publish(job, manifests)
+
+    monkeypatch.setattr(JobRun, "publish", publish_only_when_awaited)
+    stage.land("orders/late", json_lines({"n": 6}))
+    park(stage, "b", *[{"n": "x"}] * 3)
+    stage.run_until(lambda: stage.states() == ["loaded"] * 3)
+
+    assert stage.values("n") == ["5", "6", "x", "x", "x"]
+
+
+@pytest.mark.interop
+def test_on_spark_a_transform_s_result_widens_with_its_input(open_stage, spark):
+    stage = open_stage(spark, feeds=orders(more='transform = "tests.repair.transforms:code_as_number"\n'))
+    stage.load("a", {"n": 5, "to": {"city": "Oslo"}})
+
+    stage.load("b", *[{"n": 0.5, "to": "Rome"}] * 3)
+    stage.load("c", {"n": 7})
+
+    rows = stage.query('SELECT DISTINCT n, code, "to" FROM orders ORDER BY n')
+    assert rows == [(5, 0.5, '"Rome"'), (50, 5, '{"city":"Oslo"}'), (70, 7, None)]
+    assert not stage.ledger.tasks.current().versions
+
+
 def test_a_stalled_attempt_cannot_publish_the_old_type_after_the_rewrite(open_stage):
     stage = open_stage(feeds=orders())
     stage.load("a", {"n": 5})
@@ -108,6 +142,7 @@ def test_a_task_on_the_same_table_and_a_waiting_file_both_end(open_stage, other)
 
 
 @pytest.mark.skipif(not DRIFT.exists(), reason="needs ../shared/data/drift")
+@pytest.mark.interop
 @pytest.mark.parametrize("destination", DESTINATIONS)
 def test_a_drifting_week_is_right_after_suggestions_from_its_first_day(open_stage, destination):
     days = sorted(DRIFT.glob("d*/orders/*.json"))

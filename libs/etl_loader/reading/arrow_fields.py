@@ -165,7 +165,7 @@ def _aligned_values(field: ArrowField, array: pa.Array, needs_exact: Flags) -> t
             doubles = stored.cast(kind, safe=False)
             needs_exact |= validity(doubles) & (np.abs(numbers(doubles, np.float64)) >= EXACT_INTEGERS)
             return field, doubles
-        if field.column and stored.type in (pa.string(), pa.int64()):
+        if field.column and not field.column.fields and stored.type in (pa.string(), pa.int64()):
             return replace(field, kind=stored.type, convert=partial(converted, field.column.type, None)), stored
     needs_exact |= validity(array)
     return field, pa.nulls(len(array), kind)

@@ -49,7 +49,7 @@ def rescued_values(text: str | None) -> dict[str, Any]:
 
 def with_rescued(record: Record, rescued: dict[str, Any]) -> Record:
     """The record with its rescued values back in their places."""
-    entries = [(_path(spelled), spelled, value) for spelled, value in rescued.items()]
+    entries = [(read_path(spelled), spelled, value) for spelled, value in rescued.items()]
     # A repeated key makes its object anew, so those come last, from the inside out.
     entries.sort(key=lambda entry: (True, -len(entry[0])) if isinstance(entry[0][-1], Earlier) else (False, 0))
     for path, spelled, value in entries:
@@ -77,7 +77,7 @@ class StoredRedactor(Redactor):
     def redacted_rescued(self, rescued: dict[str, Any]) -> dict[str, Any]:
         kept = {}
         for spelled, value in rescued.items():
-            keys = tuple(step for step in _path(spelled) if not isinstance(step, int | Earlier))
+            keys = tuple(step for step in read_path(spelled) if not isinstance(step, int | Earlier))
             value = self.redacted(_put(None, keys, value))
             for key in keys:
                 value = value.get(key) if isinstance(value, dict) else value
@@ -111,7 +111,7 @@ def _value(value: Any, column: Column) -> Any:
     return typed_bytes(value) if isinstance(value, bytes) else value
 
 
-def _path(spelled: str) -> Path:
+def read_path(spelled: str) -> Path:
     """The inverse of `spell`."""
     steps: list[Key | int | Earlier] = []
     for _, plain, quoted, index, earlier in _STEP.findall(spelled):

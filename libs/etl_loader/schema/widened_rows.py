@@ -1,6 +1,5 @@
 """Turns a table's stored rows into rows of its widened columns. Values in `_rescued` that now fit move back in."""
 
-import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +17,7 @@ from etl_loader.reading.tables import RESCUED, arrow_type, dense_table
 from etl_loader.schema.columns import Column, Columns, type_name
 from etl_loader.schema.conform import Conformer
 from etl_loader.schema.paths import Path, spell
+from etl_loader.schema.stored_rows import read_path
 from etl_loader.schema.types import EXACT_INTEGERS
 from etl_loader.schema.values import Number, json_text, scan, typed_bytes
 
@@ -28,7 +28,6 @@ _CAST = {
     "decimal": ("decimal",),
     "date": ("timestamp", "string"),
 }
-_STEP = re.compile(r'\.([\w-]+)|\.("(?:[^"\\]|\\.)*")|\[(\d+)\]')
 _ROWS_AT_ONCE = 2**16
 
 
@@ -207,9 +206,7 @@ def _inside(rescued: dict[str, Any], path: Path) -> Iterator[tuple[str, str]]:
 
 def _put(value: Any, path: str, item: Any) -> bool:
     """Puts the item back at this path inside the value. False if it has no place there."""
-    if _STEP.sub("", path):
-        return False
-    *parents, last = [int(index) if index else key or json.loads(quoted) for key, quoted, index in _STEP.findall(path)]
+    *parents, last = read_path(path)
     try:
         for step in parents:
             value = (value[0] if isinstance(value, list) and isinstance(step, str) else value)[step]

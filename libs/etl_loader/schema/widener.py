@@ -15,6 +15,7 @@ _MOST_STRAYS = 2
 # A file with fewer values for a key is judged together with the feed's latest files, up to this many values.
 RECENT_VALUES = 100
 _IN_A_TIE: tuple[str, ...] = ("object", "array", "number", "boolean", "string")
+_NO_SCALARS = ("object", "array", *NO_VALUES)
 _FRACTIONS = ("fraction", "fine")
 _FOR_ANY_INTEGER = "decimal(38,9)"
 
@@ -85,18 +86,20 @@ class Widener:
     def _column(self, column: Column, stats: FieldStats, declared: Declared | None, keys: Keys, name: str) -> Column:
         if (declared and declared.own and not declared.widens) or (keys == self.partition and not self.is_new(name)):
             return column
-        keeps_shape = any(path[: len(keys)] == keys for path in (*self.key, *self.order))
+        keeps_shape = any(path[: len(keys)] == keys for path in (*self.key, *self.order, self.partition or ()))
         lists = stats.values.of("array")
         is_list = column.repeated or (not keeps_shape and self._many(f"{name}:list", lists, stats.values))
         counts = _with_elements(stats) if is_list else stats.values
         objects, nested = counts.of("object"), stats.elements.of("array") * is_list
-        scalars = sum(counts.readings.values()) - counts.of("object", "array", *NO_VALUES)
+        scalars = sum(count for reading, count in counts.readings.items() if reading not in _NO_SCALARS)
         may_be_json = not keeps_shape and (declared is None or declared.widens)
         if may_be_json and self._many(f"{name}:shape", nested + (scalars if column.fields else objects), counts):
             return Column(column.key, column.name, "json")
         if column.fields:
             fields = self.columns(column.fields, stats, declared or UNDECLARED, keys, f"{name}.")
             return replace(column, repeated=is_list, fields=fields)
+        if declared and self.contents.get(name) == "missing":
+            del self.contents[name]
         kind = self._scalar(column.type, counts, scalars, keys, name)
         self._note_contents(kind, counts, scalars, name, may_narrow=self.may_narrow and not declared)
         return column if (kind, is_list) == (column.type, column.repeated) else _retyped(column, kind, is_list)
@@ -112,7 +115,9 @@ class Widener:
         misfits = scalars - _held(kind, counts)
         if keys in self.key:
             return "string" if misfits + counts.of("missing") > 0.5 or counts.has_codes else kind
-        if keys in self.order or not (counts.has_codes or self._many(f"{name}:text", misfits, counts)):
+        if keys in (*self.order, self.partition) or not (
+            counts.has_codes or self._many(f"{name}:text", misfits, counts)
+        ):
             return kind
         is_numeric = kind in ("integer", "float") or decimal_digits(kind)
         text = misfits - counts.of(*NUMBERS) + _held(kind, counts, NUMBERS)

@@ -43,7 +43,7 @@ def test_three_producers_get_a_feed_each_with_its_rules(tmp_path):
         "orders": ("orders/**/*.json",),
     }
     assert (feeds["orders"].records_path, feeds["stock"].unwrap) == ("data", "debezium")
-    assert feeds["clicks"].columns["ts"] == {"type": "timestamp", "format": "epoch_ms"}
+    assert feeds["clicks"].columns["ts"] == {"type": "timestamp", "format": "epoch_ms", "widen": True}
     assert not (tmp_path / "samples").exists()
 
 

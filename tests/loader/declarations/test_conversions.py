@@ -57,9 +57,9 @@ def test_a_declared_list_takes_a_lone_element(either_path):
 
 
 def test_only_a_declared_type_takes_what_may_be_a_code_for_a_number(either_path):
-    loaded = either_path.load(
-        lines({"n": 1, "d": 1}, {"n": "3", "d": 2}, {"n": "+3", "d": "+3"}), fields={"d": "integer"}
-    )
+    either_path.load(lines({"n": 1}))
+
+    loaded = either_path.load(lines({}, {"n": "3", "d": 2}, {"n": "+3", "d": "+3"}), fields={"d": "integer"})
 
     assert (loaded.rows[1:], loaded.rescued[2]) == ([{"n": 3, "d": 2}, {"d": 3}], {"n": "+3"})
     assert "it may be a code rather than a number" in loaded.notes

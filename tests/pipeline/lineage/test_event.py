@@ -57,6 +57,16 @@ def test_a_named_feed_has_a_job_and_an_output_of_its_own():
     assert names(named["outputs"]) == [("gs://acme-processed-data", "tables/orders")]
 
 
+def test_it_names_the_columns_that_were_widened_for_the_file():
+    manifest = loaded(load())
+
+    event = event_of(replace(manifest, staged=replace(manifest.staged, widened_columns={"n": ("integer", "float")})))
+
+    assert event["run"]["facets"]["lakedrop_load"]["widenedColumns"] == [
+        {"column": "n", "from": "integer", "to": "float"}
+    ]
+
+
 def test_it_carries_counts_schema_and_the_key_of_each_column():
     event = event_of(loaded(load(generation=17)))
     (source,), (output,) = event["inputs"], event["outputs"]
