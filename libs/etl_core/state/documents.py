@@ -66,7 +66,10 @@ def _plain(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, frozenset):
         return sorted(value, key=str)
-    return {field.name: getattr(value, field.name) for field in fields(value)}
+    # A class of which each load stores several copies leaves out the fields that have their defaults.
+    is_sparse = getattr(value, "omits_defaults", False)
+    pairs = ((field, getattr(value, field.name)) for field in fields(value))
+    return {field.name: item for field, item in pairs if not (is_sparse and item == field.default)}
 
 
 @cache
