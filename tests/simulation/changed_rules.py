@@ -79,7 +79,7 @@ class ChangedRulesScenario(RepairScenario):
         self.instances = [self._instance() for _ in self.instances]
 
     def delete_raw(self, name):
-        self.gone.update(file.generation for file in self.raw.landed if file.name == name)
+        self.gone.update(entry.load.file.generation for entry in self.ledger_history(name).entries)
 
     @property
     def carried(self):

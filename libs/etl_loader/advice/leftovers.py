@@ -12,7 +12,7 @@ from etl_loader.schema.store import SchemaStore
 def leftovers(store: SchemaStore, live: Iterable[Entry]) -> list[str]:
     """A clause for each kind. `live` has the last entries of the loads whose rows are in the table."""
     schema, found = store.latest(), []
-    if split := split_keys(schema.output):
+    if split := [*split_keys(schema.input), *split_keys(schema.output)]:
         found.append(f"the values of {some(split)} are split over two columns")
     if (redacted := redacted_paths(schema)) and (late := redacted - redacted_paths(store.version(1))):
         found.append(f"rows from before the drop or hash of {some(sorted(late))} still hold the values")
