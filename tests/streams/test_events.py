@@ -241,7 +241,7 @@ DAMAGE = [
 @pytest.mark.parametrize("kind", ["plain", "block", "binlog", *DATASTREAM_LOGS])
 def test_arrow_reads_most_events_and_gives_the_rows_of_the_exact_path(kind, monkeypatch):
     chance, exact, add_record = Random(kind), [], Chunk.add_record
-    lines = [text(_random_event(chance, kind, number)) for number in range(500)]
+    lines = [text(_random_event(chance, kind, number)).replace('"lsn":null,', "") for number in range(500)]
     for number, (old, new) in zip(chance.sample(range(20, 500), 2 * len(DAMAGE)), DAMAGE * 2, strict=True):
         lines[number] = lines[number].replace(old, new, 1)
     feed = {"unwrap": "datastream"} if kind in DATASTREAM_LOGS else DEBEZIUM

@@ -22,7 +22,10 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _WIDEST = "decimal(38,9)"
 # PostgreSQL's infinite timestamps, which become the last and the first moment that a column holds.
 _LAST, _FIRST = "9999-12-31 23:59:59.999999Z", "0001-01-01 00:00:00.000000Z"
-_INFINITE = {9223372036825200000: _LAST, "infinity": _LAST, -9223372036832400000: _FIRST, "-infinity": _FIRST}
+_INFINITE: dict[int | str, str] = {
+    **dict.fromkeys(("infinity", 9223372036825200000, 9223372036825200), _LAST),
+    **dict.fromkeys(("-infinity", -9223372036832400000, -9223372036832400), _FIRST),
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def timestamp(nanoseconds: int, count: Any) -> str | None:
     if type(count) is not int:
         return None
     whole, rest = divmod(count * nanoseconds, 1000)
-    if count in _INFINITE or whole not in TIME_RANGE:
+    if whole not in TIME_RANGE:
         return typed(_INFINITE[count], "timestamp") if count in _INFINITE else None
     text = (_EPOCH + timedelta(microseconds=whole)).isoformat(" ", "microseconds").removesuffix("+00:00")
     return typed(f"{text}{rest:03d}Z" if rest else f"{text}Z", "timestamp")
