@@ -124,6 +124,25 @@ def test_base64_without_a_schema_is_never_read_as_a_number(table, values):
     assert [row["price"] for row in table.load(events, **DEBEZIUM).rows] == values
 
 
+def test_nor_is_it_when_other_fields_are_plain_numbers_or_the_schema_stops_coming(table):
+    events = created({"price": "1234", "weight": 1.5, "count": "12"})
+    for kind in ("decimal(10,2)", "integer"):
+        fields = {"price": kind, "weight": "float", "count": "integer"}
+        assert "price may be a decimal in base64" in table.refusal(events, fields=fields, **DEBEZIUM)
+
+    table.load(created({"price": "1234"}, types=TYPES), **DEBEZIUM)
+
+    assert "price may be a decimal in base64" in table.refusal(events, **DEBEZIUM)
+
+
+def test_an_order_by_of_times_in_another_spelling_is_a_timestamp(table):
+    loaded = table.load(
+        jsonl(*[{"id": 1, "at": "Sun, 1 Mar 2026 17:15:30.045 +0900"}] * 3), key=("id",), order_by=("at",)
+    )
+
+    assert loaded.rows == [{"id": 1, "at": MOMENT}] * 3
+
+
 @pytest.mark.parametrize("types", [None, {"price": {"type": "string"}, "seen": TYPES["seen"]}])
 def test_decimals_as_strings_and_times_with_a_format_load_as_they_are_written(types):
     table, fields = Table(), {"price": "decimal(10,2)", "seen": {"type": "timestamp", "format": "epoch_us"}}

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from etl_local.stage.query import connect
 from tests.keys.stages import FeedStage
 
 
+@pytest.mark.interop
 def test_each_gives_its_rows(cloud, shared_data):
     folders, found, expected = sorted((shared_data / "changes").iterdir()), {}, {}
     cases = {

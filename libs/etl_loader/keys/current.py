@@ -93,6 +93,8 @@ class Current:
             for value in values(path):
                 is_text = value.type == "string" and path != (POSITION,)
                 order += [Order(value, as_time=True)] * is_text + [Order(value)]
+        if fields.unwrap and feed.order_by:
+            order += map(Order, values((POSITION,)))
         order += [Order(Value((name,), "")) for name in TIE_BREAKERS]
         deletes = tuple(tuple((values(path), wanted) for path, wanted in marks.items()) for marks in fields.deletes)
 

@@ -19,7 +19,7 @@ from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.chunk import Record, Reject
 from etl_loader.reading.records import path_values
 from etl_loader.reading.tables import RECORD, RESCUED, Row
-from etl_loader.schema.columns import Columns, Schema, live, width
+from etl_loader.schema.columns import Columns, Schema, Stream, live, width
 from etl_loader.schema.declarations import UNDECLARED
 from etl_loader.schema.growth import as_table_columns, grow
 from etl_loader.schema.rule_changes import hashed_paths
@@ -31,8 +31,7 @@ from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.row_writer import RowWriter
 from etl_loader.staging.tasks import Outcome, ReadOptions, Task
 from etl_loader.staging.writers import part_writer
-from etl_loader.streams.decoders import Decoders
-from etl_loader.streams.unwrapper import carried_decoders, stream_of
+from etl_loader.streams.unwrapper import carried_row, stream_of
 
 _ROWS_AT_A_TIME = 4096
 _NEVER = datetime.fromtimestamp(0, UTC)
@@ -74,11 +73,11 @@ class CarryEngine:
         if options.feed.transform:
             # Only the columns that it left alone say anything about its input.
             columns = tuple(live(as_table_columns(old.output, old.input)).values())
-        decoders: Decoders = {}
+        decoding = None
         if options.feed.unwrap:
-            outcome.findings.stream = task.schema.stream or stream_of(options.feed, old)
-            decoders = carried_decoders(stream_of(options.feed, old), outcome.findings.stream)
-        records = partial(self._records, task.load, options, columns, decoders)
+            outcome.findings.stream = stream = task.schema.stream or stream_of(options.feed, old)
+            decoding = stream if stream_of(options.feed, old).is_encoded and not stream.is_encoded else None
+        records = partial(self._records, task.load, options, columns, decoding)
         try:
             outcome.stats, count = _statistics(records(), StatsCollector(task.schema.input, options.declared))
             outcome.counts = Counts(count, count)
@@ -110,13 +109,13 @@ class CarryEngine:
         return schema
 
     def _records(
-        self, load: Load, options: ReadOptions, columns: Columns, decoders: Decoders | None = None
+        self, load: Load, options: ReadOptions, columns: Columns, decoding: Stream | None = None
     ) -> Iterator[Record]:
         redactor = StoredRedactor(options.declared.declarations, options.hash_key, hashed_paths(self.schema))
         from_name = path_values(options.feed, load.file.name)
         for row in self.rows[load.id]():
             record, rescued = as_record(row, columns), rescued_values(row.get(RESCUED))
-            record |= {key: each.decoded(record[key]) for key, each in (decoders or {}).items() if key in record}
+            record = carried_row(decoding, record) if decoding else record
             if options.feed.transform:
                 # In a column, they would pass for values that the transform had seen.
                 record = redactor.redacted(record) | {_STILL_RESCUED: redactor.redacted_rescued(rescued)}

@@ -52,13 +52,13 @@ def read_range(storage: Storage, task: Task) -> Outcome:
 
 
 def _unwrapper(task: Task, file: InputFile, reader: Reader) -> Unwrapper:
-    unwrapper = Unwrapper(file.feed, task.options.declared, task.schema, lambda: reader.findings.schema)
-    if unwrapper.doubtful:
+    def first_records() -> list[object]:
         sample = Chunk(1, file.tuning.chunk_records, None, None)
         with suppress(BadFileError):  # The reading proper reports it, with its place.
             open_reader(replace(file, source=replace(file.source))).read(sample, _DECIMALS_SAMPLE_BYTES)
-        unwrapper.settle_decimals(record.value for record in sample.records)
-    return unwrapper
+        return [record.value for record in sample.records]
+
+    return Unwrapper(file.feed, task.options.declared, task.schema, lambda: reader.findings.schema, first_records)
 
 
 class _Range:

@@ -71,7 +71,7 @@ class Comparison:
         others.sort(key=lambda entry: (entry.load.file.landed_at, entry.load.file.generation))
         older = [entry for entry in others if load.file.is_newer_than(entry.load.file)]
         matches = self._grown_from(load, older, has_gaps=journal.has_gaps)
-        if matches and feed.key and not self._directly_follows(load, history, older[-1], matches):
+        if matches and feed.is_keyed and not self._directly_follows(load, history, older[-1], matches):
             matches = []
         if fills_gaps or not is_again:
             matches += self._contained_in(load, others[len(older) :], has_gaps=journal.has_gaps)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from etl_loader.schema.columns import is_numeric
@@ -146,6 +146,7 @@ _DATASTREAM_RECORDS = {
 }
 
 
+@lru_cache(maxsize=256)
 def decoder_named(name: str) -> Decoder:
     known = {each.name: each for each in (VARIABLE_DECIMAL, _BYTES, *_TIMES, *_DATASTREAM_RECORDS.values())}
     return known.get(name) or decimal_decoder(*map(int, name.split(",")))

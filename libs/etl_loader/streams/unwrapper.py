@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -33,6 +33,8 @@ READERS: dict[str, Callable[[Any], Event | None]] = {
     "datastream": datastream.read_event,
 }
 
+_NUMBER_TYPES = ("decimal", "float", "integer")
+
 # What Debezium writes for a large (TOAST) value that an update left alone.
 PLACEHOLDER = "__debezium_unavailable_value"
 _BYTES = PLACEHOLDER.encode()
@@ -47,7 +49,14 @@ PLACEHOLDER_PATTERN = f"{PLACEHOLDER}|{_TEXTS[1]}|{_UUID}|" + r",\s*".join(map(s
 class Unwrapper:
     """Reads events and decodes their values. It also keeps what the fast path must know of the latest events."""
 
-    def __init__(self, feed: Feed, declared: Declared, schema: Schema, avro_schema: Callable[[], Any]) -> None:
+    def __init__(
+        self,
+        feed: Feed,
+        declared: Declared,
+        schema: Schema,
+        avro_schema: Callable[[], Any],
+        first_records: Callable[[], Iterable[Any]] | None = None,
+    ) -> None:
         self.is_debezium = feed.unwrap == "debezium"
         self.needs_key = not self.is_debezium and not feed.key
         self.stream = stream_of(feed, schema)
@@ -60,12 +69,13 @@ class Unwrapper:
         self._read = READERS[feed.unwrap or ""]
         self._avro_schema = avro_schema
         self._declared = {each.keys[0]: each for each in declared.declarations if len(each.keys) == 1}
-        # The declared numbers that, in events with no schema, may be in base64.
-        self.doubtful = {
-            key
-            for key, each in self._declared.items()
-            if self.is_debezium and (each.type or "").startswith(("decimal", "float")) and not each.format
-        }
+        self._first_records = first_records
+        self._once_encoded = {key for key, name in self.stream.decoders if decoder_named(name).form == "base64"}
+        numbers = {key for key, each in self._declared.items() if (each.type or "").startswith(_NUMBER_TYPES)}
+        self._decimals = {key for key in numbers if decimal_digits(self._declared[key].type or "")}
+        decided = {key for key, each in self._declared.items() if each.format}
+        # The numbers that, in events with no schema, may be in base64.
+        self.doubtful = (numbers | self._once_encoded) - decided if self.is_debezium else set()
         self._schema: Any = None
         self._decoders = self._without_schema = {
             key: decimal_decoder(*digits)
@@ -97,20 +107,6 @@ class Unwrapper:
             self._note(self._decoders)
         return self._decoders
 
-    def settle_decimals(self, records: Iterable[Any]) -> None:
-        """Judges by the file's first records which declared numbers are written plainly, and so are not in doubt."""
-        plain, encoded = set[str](), set[str]()
-        for record in records:
-            with suppress(BadRecordError):
-                row = event.row if (event := self._read(record)) else {}
-                for key, item in self._doubtful_values(row):
-                    if is_base64(item) != (as_number(item) is not None):
-                        (encoded if is_base64(item) else plain).add(key)
-        # One setting of the connector decides for all of a table's decimals.
-        if plain or self.stream.plain_decimals:
-            self.doubtful &= encoded - plain
-            self.stream = replace(self.stream, plain_decimals=self.stream.plain_decimals or not self.doubtful)
-
     def notes(self) -> list[str]:
         return [
             f"The table was begun by an earlier release, so {spell((key,))[:80]} stays as Debezium encodes it. "
@@ -123,12 +119,28 @@ class Unwrapper:
             self.stream, replace(self.stream, decoders=tuple((key, each.name) for key, each in decoders.items()))
         )
 
-    def _doubtful_values(self, row: dict[str, Any]) -> Iterable[tuple[str, Any]]:
+    def _doubtful_values(self, row: dict[str, Any]) -> Iterator[tuple[str, Any]]:
         for key in self.doubtful:
             value = row.get(key)
             yield from ((key, item) for item in (value if isinstance(value, list) else [value]))
 
+    def _settle_doubts(self, records: Iterable[Any]) -> None:
+        """Judges by the file's first records which numbers are written plainly, and so are not in doubt."""
+        plain, encoded, is_text = set[str](), set(self._once_encoded), self.stream.plain_decimals
+        for record in records:
+            with suppress(BadRecordError):
+                for key, item in self._doubtful_values(event.row if (event := self._read(record)) else {}):
+                    if is_base64(item) != (as_number(item) is not None):
+                        (encoded if is_base64(item) else plain).add(key)
+                        # One setting of the connector decides for all of a table's decimals.
+                        is_text |= isinstance(item, str) and key in self._decimals and not is_base64(item)
+        self.doubtful = (self.doubtful & encoded if is_text else self.doubtful) - plain
+        self.stream = replace(self.stream, plain_decimals=self.stream.plain_decimals or (is_text and not encoded))
+
     def _refuse_base64(self, row: dict[str, Any]) -> None:
+        if self._first_records and any(isinstance(item, str) for _, item in self._doubtful_values(row)):
+            self._settle_doubts(self._first_records())
+            self._first_records = None
         if keys := [key for key, item in self._doubtful_values(row) if is_base64(item) and item not in _TEXTS]:
             raise BadRecordError(
                 f"The field {spell((min(keys),))} may be a decimal in base64, and the event has no schema to say. "
@@ -159,7 +171,7 @@ class Unwrapper:
     def _decoded(self, row: dict[str, Any], decoders: Decoders) -> dict[str, Any]:
         pairs, unchanged = [], {}
         for key, value in row.items():
-            if self.is_debezium and value in (_TEXTS if isinstance(value, str) else _OTHERS):
+            if self.is_debezium and _is_placeholder(value):
                 unchanged[key], value = True, None
             elif decoder := decoders.get(key) or self._variable_decimal(key, value):
                 value = decoder.decoded(value)
@@ -186,9 +198,12 @@ def stream_of(feed: Feed, schema: Schema) -> Stream:
     return schema.stream or Stream(plain_decimals=is_old, is_encoded=is_old)
 
 
-def carried_decoders(old: Stream, new: Stream) -> Decoders:
-    """The decoders for the rows of one table that are carried over to another."""
-    return {key: decoder_named(name) for key, name in new.decoders} if old.is_encoded and not new.is_encoded else {}
+def carried_row(new: Stream, row: dict[Any, Any]) -> dict[Any, Any]:
+    """A row of a table that keeps values encoded, as one that decodes them would have it."""
+    unchanged = {key: True for key, value in row.items() if _is_placeholder(value)}
+    row = {key: value for key, value in row.items() if key not in unchanged}
+    row |= {key: decoder_named(name).decoded(row[key]) for key, name in new.decoders if key in row}
+    return row | {UNCHANGED: row.get(UNCHANGED, {}) | unchanged} if unchanged else row
 
 
 def row_of(event: Event) -> dict[str, Any]:
@@ -215,6 +230,10 @@ def merged(known: Stream | None, found: Stream) -> Stream:
         raise BadFileError("Rows with encoded values reached the table while the file was being read. Try again.")
     decoders = tuple(sorted((dict(found.decoders) | dict(known.decoders)).items()))
     return Stream(known.key or found.key, known.plain_decimals or found.plain_decimals, known.is_encoded, decoders)
+
+
+def _is_placeholder(value: Any) -> bool:
+    return value in (_TEXTS if isinstance(value, str) else _OTHERS)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
