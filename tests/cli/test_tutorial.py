@@ -90,19 +90,19 @@ def test_replay_selects_by_feed_prefix_and_time(ask):
 
     assert selected("--feed", "stock") == ["cdc/stock/000001.json", "cdc/stock/000002.json"]
     assert selected("--prefix", "clicks/2026-03-03") == ["clicks/2026-03-03/00.jsonl.gz"]
-    assert selected("--since", ask("status", "--feed", "returns")["files"][0]["landed_at"]) == ["returns/monday.jsonl"]
+    assert selected("--since", ask("status", "--feed", "returns")["files"][0]["landed_at"]) == ["returns/monday.csv"]
     assert selected("--feed", "stock", "--prefix", "orders/") == selected("--feed", "stock", "--failed") == []
 
 
-@pytest.mark.parametrize("command", ["status", "backfill --dry-run", "replay --dry-run", "inspect monday.jsonl"])
+@pytest.mark.parametrize("command", ["status", "backfill --dry-run", "replay --dry-run", "inspect monday.csv"])
 def test_a_wrong_feed_gets_the_list_of_feeds(ask, command):
     with pytest.raises(UsageError, match="The feeds are orders, clicks, stock, returns, etl_output"):
         ask(*command.split(), "--feed", "order")
 
 
 def test_inspect_reads_a_file_as_the_named_feed_into_its_table(ask):
-    answer = ask("inspect", "monday.jsonl", "--feed", "returns")
-    assert [(column["name"], column["new"]) for column in answer["columns"]] == [("order_id", False), ("reason", False)]
+    answer = ask("inspect", "monday.csv", "--feed", "returns")
+    assert [column["name"] for column in answer["columns"] if not column["new"]] == ["order_id", "reason", "refund"]
 
 
 def test_a_feed_is_late_once_nothing_has_landed_for_as_long_as_it_expects(ask, monkeypatch):

@@ -58,7 +58,7 @@ _VERSION = typer.Option("--version", help="Print the version.", callback=_print_
 
 @app.callback()
 def _lakedrop(_: Annotated[bool, _VERSION] = False) -> None:
-    """Drop a JSON file in a bucket, and its rows appear in Parquet, BigQuery or Iceberg.
+    """Drop a data file in a bucket, and its rows appear in Parquet, BigQuery or Iceberg.
 
     Exit status: 0 when all went well, 1 when a file or a check failed, 2 for wrong usage.
     """

@@ -18,7 +18,7 @@ from etl_loader.reading.json.envelopes import RECORD_KEY, Envelope
 from etl_loader.reading.protocol import InputFile
 from etl_loader.reading.records import folder_values, path_values, with_added
 from etl_loader.reading.source import Source
-from etl_loader.schema.columns import Schema
+from etl_loader.schema.columns import Column, Columns, Schema
 from etl_loader.schema.declarations import UNDECLARED
 from etl_loader.streams.events import UNCHANGED
 from etl_loader.streams.unwrapper import READERS, Unwrapper
@@ -40,9 +40,9 @@ class Sample:
     schema: Any = None
 
 
-def read_sample(source: Source, name: str, feed: Feed) -> Sample:
+def read_sample(source: Source, name: str, feed: Feed, known: Columns = ()) -> Sample:
     """The file's first records, with their added fields and under no other rule. Raises BadFileError."""
-    reader, chunk = open_reader(InputFile(source, name, feed)), Chunk(1, _SAMPLE_RECORDS, None, None)
+    reader, chunk = open_reader(InputFile(source, name, feed, columns=known)), Chunk(1, _SAMPLE_RECORDS, None, None)
     reader.read(chunk, _SAMPLE_BYTES)
     added = path_values(feed, name)
     records = [with_added(record.value, added) for record in chunk.records if record.value is not None]
@@ -91,10 +91,12 @@ def _overlaps(path: str, others: Sequence[str]) -> bool:
 
 
 def _read(sources: Mapping[str, Source], feed: Feed) -> tuple[list[Sample], list[str]]:
-    samples, errors = [], []
+    samples, errors, known = list[Sample](), [], dict[str, Column]()
     for name, source in sources.items():
         try:
-            samples.append(read_sample(source, name, feed))
+            samples.append(read_sample(source, name, feed, tuple(known.values())))
+            # Later headers may spell these keys in another way.
+            known |= {key: Column(key, key, "json") for record in samples[-1].records[:1] for key in record}
         except BadFileError as error:
             errors.append(f"{name}: {error.reason}")
     return [sample for sample in samples if sample.records], errors

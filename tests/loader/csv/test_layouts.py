@@ -5,6 +5,9 @@ import gzip
 import pytest
 
 from etl_core.config.csv import csv_faults
+from etl_core.config.feed import Feed
+from etl_loader.advice.suggested_feed import suggest_rules
+from etl_loader.reading.source import Source
 from tests.loader.csv.files import column, load, refusal
 from tests.loader.table import Table
 
@@ -181,6 +184,15 @@ def test_columns_go_by_name_whatever_their_order_case_and_spacing(together):
         [{"Order_ID": 2, "Name": "b", "note": "x"}],
         [{"Order_ID": 3}],
     ]
+
+
+def test_a_suggested_feed_declares_a_column_once_however_samples_spell_it(tmp_path):
+    (tmp_path / "a.csv").write_text("id;Total\n1;1.234,50\n")
+    (tmp_path / "b.csv").write_text("id;TOTAL\n2;8\n")
+
+    feed = suggest_rules(Feed(), {path.name: Source.of_file(path) for path in sorted(tmp_path.iterdir())}).feed
+
+    assert {path: options["type"] for path, options in feed.columns.items()} == {"Total": "decimal(18,2)"}
 
 
 def test_a_file_without_a_header_does_not_join_named_columns_unasked():

@@ -82,7 +82,7 @@ def suggest_project(folder: Path, samples: Mapping[str, Path]) -> tuple[str, lis
     """The file's text, and why each sample that was left out could not be read."""
     groups, skipped = _readable_groups({name: path for name, path in samples.items() if not is_leftover(name, "**")})
     if not groups:
-        raise UsageError("\n".join([f"No file in {folder} holds JSON records. Nothing was written.", *skipped]))
+        raise UsageError("\n".join([f"No file in {folder} holds records. Nothing was written.", *skipped]))
     groups = _merged(groups)
     tables: dict[str, str] = {}
     # The first feed that takes a name has it, so orders/returns/ must come before orders/.
@@ -122,7 +122,7 @@ def _readable_groups(samples: Samples) -> tuple[dict[str, Samples], list[str]]:
         for name in names[:: -(-len(names) // _MOST_READ)]:
             try:
                 if not read_sample(Source.of_file(samples[name]), name, Feed()).records:
-                    raise BadFileError("It holds no JSON records.")
+                    raise BadFileError("It holds no records.")
                 groups[_prefix(name)][name] = samples[name]
             except BadFileError as error:
                 skipped.append(f"{name}: {error.reason}")
