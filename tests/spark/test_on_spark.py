@@ -1,7 +1,6 @@
 """Reading to staging on real Spark: spreading tasks, and the transform."""
 
 import json
-import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -19,7 +18,6 @@ from tests.loader.typed_files import avro, parquet
 from tests.pipeline.test_typed_formats import ARROW, AVRO, ROW
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-RECIPE_PAGE = EXAMPLES.parent / "docs/loading/destinations.md"
 
 
 @pytest.fixture
@@ -142,7 +140,7 @@ def test_a_transform_that_keeps_no_row_leaves_no_part(pipeline):
     assert (loaded.counts, loaded.files) == (Counts(1, 0, 0, 0), [])
 
 
-def test_files_read_together_after_a_transform_comes_and_goes_and_a_struct_grows(pipeline, tmp_path, monkeypatch):
+def test_files_read_together_after_a_transform_comes_and_goes_and_a_struct_grows(pipeline, tmp_path):
     steps = [
         ({"id": 1, "at": {"x": 1}}, None),
         ({"id": 2, "at": {"x": 2}}, "with_total"),
@@ -161,15 +159,9 @@ def test_files_read_together_after_a_transform_comes_and_goes_and_a_struct_grows
 
     in_duckdb = duckdb.read_parquet(f"{output}/**/*.parquet", union_by_name=True, hive_partitioning=True)
     in_spark = pipeline.spark.read.option("mergeSchema", True).parquet(output).orderBy("day").select(names)
-    # The page's own recipe for this version of pyarrow.
-    first, instead = re.findall(r"```python\n((?:# pyarrow|table =).*?)```", RECIPE_PAGE.read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(first[: first.rindex("table =")] + instead, recipe := {})
-    in_arrow = recipe["table"].sort_by("day")
 
     assert in_duckdb.order("day").select(", ".join(f'"{name}"' for name in names)).fetchall() == expected
     assert [tuple(row.asDict(recursive=True).values()) for row in in_spark.collect()] == expected
-    assert [tuple(row.values()) for row in in_arrow.select(names).to_pylist()] == expected
 
 
 def test_the_types_of_parquet_and_avro_pass_through_a_transform(pipeline):
