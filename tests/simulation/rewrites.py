@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from etl_core.config.feed import DEFAULT_FEED
+from etl_core.destinations.locations import table_location
 from etl_core.model.loads import StagedObject
 from etl_loader.destinations.bigquery.fields import merge_fields
 from etl_loader.destinations.bigquery.table import JobFailure
@@ -16,6 +17,7 @@ from etl_loader.staging.engine import InProcessEngine
 from etl_local.google.bigquery.schema import from_arrow
 from tests.simulation.repairs import RepairScenario
 from tests.simulation.services import MemoryTable, rows_in
+from tests.values import stage
 
 FAULTY_SECONDS = 1500
 RECORDS = 3
@@ -50,6 +52,8 @@ def _schema(text):
 
 class TypedTable(MemoryTable):
     """A BigQuery table that has fields, refuses rows of other types, and can be exported."""
+
+    location = table_location(stage(), "bigquery")
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
