@@ -9,7 +9,18 @@ from functools import partial
 
 import psutil
 
-from benchmarks import console, csv_files, express, iceberg, ledger, lineage, lineage_pages, loading, typed_formats
+from benchmarks import (
+    console,
+    csv_files,
+    express,
+    iceberg,
+    ledger,
+    lineage,
+    lineage_pages,
+    loading,
+    rewrite,
+    typed_formats,
+)
 from benchmarks.shapes import comparison
 from benchmarks.shapes.files import SHAPES
 
@@ -27,6 +38,7 @@ BENCHMARKS = {
     "express-bigquery": express.bigquery_jobs,
     "iceberg-big": iceberg.big_file,
     "iceberg-small": iceberg.small_files,
+    "rewrite": rewrite.measure,
     "ledger": ledger.storage_calls,
     "cost": ledger.billed_calls,
     "console": console.large_ledger,

@@ -26,3 +26,13 @@ def test_under_random_faults_every_value_is_converted_once_and_the_table_has_one
         # As for a table that is too large for a load to rewrite by itself.
         monkeypatch.setattr("etl_loader.rewrite_requests._FEW_FILES", 0)
     RewriteScenario(seed, destination).play()
+
+
+def test_it_notices_when_strings_that_have_become_json_are_taken_for_converted(monkeypatch):
+    monkeypatch.setattr("etl_loader.rewrite_requests._FEW_FILES", 0)
+    monkeypatch.setattr("etl_loader.destinations.changes.Reshape.shows_in_types", True)
+    scenario = RewriteScenario(0, "parquet")
+    scenario.world.faulty = False
+
+    with pytest.raises(AssertionError):
+        scenario.play()
