@@ -8,6 +8,7 @@ import pytest
 
 from etl_core.config.feed import DESTINATION_NAMES
 from tests.keys.stages import FeedStage
+from tests.repair.stage import RepairedStage, orders
 from tests.streams.events import (
     DATASTREAM_LOGS,
     PLACEHOLDER,
@@ -165,3 +166,23 @@ def test_orders_and_deletes_of_a_users_own(cloud, destination):
     assert current_rows(stage, "arrays", "id", "wins") == [(key, True) for key in range(4)]
     assert current_rows(stage, "restarted", "id") == [(2,)]
     assert current_rows(stage, "documents", "_id", "plan") == [("a", "pro")]
+
+
+@pytest.mark.parametrize("unwrap", ["debezium", "datastream"])
+def test_a_rebuild_keeps_what_the_events_have_shown(cloud, unwrap):
+    keys = 'key = "id"\ncolumns.fee = "decimal(6,2)"' if unwrap == "debezium" else ""
+    stage = RepairedStage(cloud, feeds=orders(more=f'unwrap = "{unwrap}"\n{keys}'))
+    rows = [{"id": key, "cents": unscaled(150), "fee": fee} for key, fee in enumerate(["1.5", "1234", "2"])]
+    events = [debezium("c", row, 1, types={"cents": decimal_type(2)} if row["id"] == 2 else None) for row in rows]
+    for event in events[:2]:
+        del event["after"]["cents"]
+    if unwrap == "datastream":
+        events = [datastream("INSERT", row | {"cents": 1.5}, 1) for row in rows]
+    generations = [stage.load(number, event) for number, event in enumerate(events)]
+    before = stage.query("SELECT id, cents, fee FROM orders_current ORDER BY id")
+    stage.delete_raw(0, generations[0])
+
+    assert stage.finish(stage.rebuild()).state == "done"
+
+    assert stage.query("SELECT id, cents, fee FROM orders_current ORDER BY id") == before
+    assert [row[:2] for row in before[2:]] == [(2, 1.5)]

@@ -75,8 +75,9 @@ class CarryEngine:
             columns = tuple(live(as_table_columns(old.output, old.input)).values())
         decoding = None
         if options.feed.unwrap:
-            outcome.findings.stream = stream = task.schema.stream or stream_of(options.feed, old)
-            decoding = stream if stream_of(options.feed, old).is_encoded and not stream.is_encoded else None
+            stored = stream_of(options.feed, old)
+            outcome.findings.stream = stream = stored if task.load.survey else task.schema.stream or stored
+            decoding = stream if stored.is_encoded and not stream.is_encoded else None
         records = partial(self._records, task.load, options, columns, decoding)
         try:
             outcome.stats, count = _statistics(records(), StatsCollector(task.schema.input, options.declared))
