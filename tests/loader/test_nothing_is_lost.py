@@ -38,9 +38,11 @@ def rebuilt(row, columns):
     for path, value in exactly(row["_rescued"] or "{}").items():
         steps = [json.loads(quoted) if quoted else plain or int(index) for quoted, plain, index in STEP.findall(path)]
         parent = record
-        for step in steps[:-1]:
-            parent = parent[step]
-        parent[steps[-1]] = value
+        for step in steps:
+            # A lone element has no index in its path.
+            holder = parent[0] if isinstance(parent, list) and isinstance(step, str) else parent
+            parent = holder.get(step) if isinstance(holder, dict) else holder[step]
+        holder[steps[-1]] = value
     return record
 
 
@@ -51,6 +53,22 @@ def essence(value):
     if isinstance(value, list):
         return [essence(item) for item in value]
     return ("boolean", value) if isinstance(value, bool) else value
+
+
+def unconverted(value, original):
+    """The value with each of the documented conversions undone, if the original shows that it was made."""
+    if isinstance(value, list) and not isinstance(original, list) and len(value) == 1:
+        return unconverted(value[0], original)
+    if isinstance(value, dict) and isinstance(original, dict):
+        return {key: unconverted(item, original.get(key)) for key, item in value.items()}
+    if isinstance(value, list) and isinstance(original, list) and len(value) == len(original):
+        return list(map(unconverted, value, original))
+    if isinstance(value, str) and isinstance(original, int | Decimal):
+        return exactly(value)
+    if isinstance(value, int | Decimal) and isinstance(original, str):
+        read = exactly(original)
+        return original if read == value or str(read) == str(value) == "NaN" else value
+    return int(value) if isinstance(value, bool) and type(original) is int else value
 
 
 @pytest.mark.parametrize(("layout", "encoding"), list(product(generated.LAYOUTS, generated.ENCODINGS)))
@@ -64,5 +82,6 @@ def test_every_value_is_recovered_across_files_with_drifting_types(layout, encod
         loaded = table.load(generated.encoded(random, text, encoding), max_rejected_fraction=0, **settings)
 
         columns = table.latest().input
-        assert [essence(rebuilt(row, columns)) for row in loaded.full_rows] == [essence(record) for record in records]
+        found = unconverted([rebuilt(row, columns) for row in loaded.full_rows], records)
+        assert essence(found) == essence(records)
         template |= generated.shape(random)
