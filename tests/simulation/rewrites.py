@@ -147,7 +147,8 @@ class RewriteScenario(RepairScenario):
         is_json = any(row["s"] in ('"t"', '{"k":1}') for row in rows)
         for row in rows:
             record = FILES[live[row["_load_id"]]]
-            assert (row["v"], json.loads(row["s"]) if is_json else row["s"]) == (record["v"], record["s"])
+            text = json.dumps(record["s"], separators=(",", ":")) if is_json else record["s"]
+            assert (row["v"], row["s"]) == (record["v"], text), "a value was not converted exactly once"
         schemas = {_schema(stored.text) for stored in self.processed.under("output/")}
         assert len(schemas) <= 1, "the Parquet files have different columns"
 

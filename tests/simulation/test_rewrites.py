@@ -34,5 +34,5 @@ def test_it_notices_when_strings_that_have_become_json_are_taken_for_converted(m
     scenario = RewriteScenario(0, "parquet")
     scenario.world.faulty = False
 
-    with pytest.raises(AssertionError):
+    with pytest.raises(AssertionError, match="exactly once"):
         scenario.play()
