@@ -12,15 +12,18 @@ from statistics import median
 from benchmarks.ledger import DirectBucket
 from benchmarks.loading import Row
 from etl_cli.console.server import console_app
+from etl_cli.console.snapshots import SnapshotReader
 from etl_cli.console.stages import StageAccess, Watch
-from etl_core.model.history import Entry
+from etl_core import objects
+from etl_core.model.history import Entry, History
 from etl_core.model.loads import Counts, Load, SourceFile
 from etl_core.state.activity import EndedIndex
 from etl_core.state.documents import encode
+from etl_core.state.summary import Summary
 from etl_core.state.sweep_record import SWEEP_RECORD, Indexing, SweepRecord
 from etl_local.google.cloud import LocalCloud
 from tests.cli.console.shop import FEEDS, target_of
-from tests.stages import Installed
+from tests.stages import Installed, lakedrop
 
 FILES = 100_000
 _FEED_NAMES = ("orders", "people", "clicks")
@@ -46,7 +49,15 @@ def large_ledger(rounds: int, files: int = FILES) -> Iterator[Row]:
     work = f"Console, {files:,} files:"
     for what in ("the overview", "a feed", "a search"):
         yield f"{work} {what}", "", f"{_MOST_SECONDS} s", f"{many[what]:.2f} s", many[what] <= _MOST_SECONDS
-    yield f"{work} the first read", "", "none", f"{many['first']:.1f} s", None
+    yield f"{work} the first page", "", "2 s", f"{many['page']:.2f} s", many["page"] <= 2
+    yield f"{work} the list of files", "", "none", f"{many['first']:.1f} s", None
+    yield (
+        f"`lakedrop status`, {files:,} files",
+        "100 files",
+        "none",
+        f"{many['status']:.1f} / {few['status']:.1f} s",
+        None,
+    )
     figure = f"{many['calls']} / {few['calls']} storage calls; {many['refresh']:.2f} s"
     yield f"{work} a refresh with one new file", "100 files", "the same calls", figure, many["calls"] == few["calls"]
 
@@ -61,7 +72,11 @@ def _measure(files: int, rounds: int) -> dict[str, float]:
         def ask(path: str) -> dict:
             return client.get(f"/api/{path}", headers={"Authorization": "Bearer token"}).json
 
-        measured = {"first": _seconds(watch.refresh)}
+        measured = {
+            "page": _seconds(lambda: SnapshotReader(installed.ledger).read_for_overview(target_of(installed))),
+            "status": _seconds(lambda: lakedrop("status", "--dir", folder, cwd=folder, status=files > 999)),
+            "first": _seconds(watch.refresh),
+        }
         index.add([_entry(installed, files, now)], now)
         before = cloud.calls["storage"]
         measured |= {"refresh": _seconds(watch.refresh), "calls": cloud.calls["storage"] - before}
@@ -80,14 +95,24 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _fill(installed: Installed, files: int, until: datetime) -> EndedIndex:
-    """The index of ended loads and no journals, so a console that needed those would show no files."""
+    """The index of ended loads, its summary, and the journals of only the files that the summary names."""
     state = _DirectState(installed.cloud, installed.stage.state_bucket)
     state.write(SWEEP_RECORD, encode(SweepRecord(until, indexing=Indexing(until, None))))
     index, between = EndedIndex(state), timedelta(days=_DAYS) / files
+    summary, by_name = Summary(until), {}
     for first in range(0, files, _FILES_IN_A_SWEEP):
         numbers = range(first, min(files, first + _FILES_IN_A_SWEEP))
         entries = [_entry(installed, number, until - between * (files - number)) for number in numbers]
         index.add(entries, entries[-1].at)
+        for entry in entries:
+            by_name[entry.load.file.name] = entry
+            summary.tally.update(History(), History((entry,)))
+    summary.tally.trim(until)
+    state.write(objects.SUMMARY.name(), encode(summary))
+    for name in {
+        name for table in summary.tally.tables.values() for names in table.examples.values() for name in names
+    }:
+        installed.ledger.append(by_name[name], 0)
     return index
 
 

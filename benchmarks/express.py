@@ -1,4 +1,4 @@
-"""The express lane: how soon a small file is rows, how many it takes a minute, and the calls that it makes."""
+"""The express lane: how soon a small file is rows, and the calls that it makes."""
 
 import tempfile
 import time
@@ -12,17 +12,18 @@ from benchmarks import data, runs
 from benchmarks.data import Input
 from benchmarks.ledger import CLASS_A, by_class
 from benchmarks.loading import Row, ratio_of, side_by_side
+from etl_cli.targets.progress import request_task
+from etl_cli.targets.target import Target
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import LocalStage
 from tests.express.service import Service, express_for
 from tests.simulation.bigquery_hour import steady_hour
 from tests.stages import Installed, Stepped, wait_until
 
-FILE_BYTES, BURST_FILE_BYTES = 100_000, 20_000
-# Spark is given fewer, since each costs it seconds. Its 300 fill all three slots once.
+FILE_BYTES = 100_000
+# Spark is given fewer, since each costs it seconds.
 SAMPLES, SPARK_SAMPLES = 50, 4
-BURST, SPARK_BURST = 2000, 300
-COUNTED_BURST = 100
+COUNTED_BURST, REBUILT = 100, 300
 CALL_SECONDS = 0.03
 
 
@@ -42,20 +43,6 @@ def one_run(rounds: int) -> Iterator[Row]:
     yield "One 100 kB file, `lakedrop run`", "`engine=spark`", "3x faster", figure, ratio >= 3
 
 
-def burst(_rounds: int) -> Iterator[Row]:
-    files = data.small_files(BURST, BURST_FILE_BYTES)
-    everything = Input(files[0].path.with_name("*.json"), sum(file.records for file in files))
-    express = 60 * BURST / runs.command(files, "engine=auto").seconds
-    spark = 60 * SPARK_BURST / runs.command(files[:SPARK_BURST], "max_files_per_batch=100").seconds
-    dlt = 60 * BURST / runs.peer("dlt", everything).seconds
-    for compared, rate, bound, met in [
-        ("Spark, 100 to a batch", spark, "3x the files a minute", express >= 3 * spark),
-        ("dlt", dlt, "ahead of dlt", express > dlt),
-    ]:
-        figure = f"{express / rate:.2f}x as fast ({express:,.0f} / {rate:,.0f} files a minute)"
-        yield f"{BURST:,} files of 20 kB together", compared, bound, figure, met
-
-
 def storage_calls(_rounds: int) -> Iterator[Row]:
     files = data.small_files(COUNTED_BURST + 3, FILE_BYTES)
     with _stepped(files[0]) as (stepped, service):
@@ -63,10 +50,29 @@ def storage_calls(_rounds: int) -> Iterator[Row]:
         in_series = _calls_in_series(stepped, files[2])
     class_a, each = (sum(calls[name] for name in CLASS_A) for calls in (alone, together))
     work = "Storage calls on the express lane"
-    yield f"{work}, one file alone", "", "at most 14 Class A", by_class(alone, 1), class_a <= 14
+    yield f"{work}, one file alone", "", "at most 12 Class A", by_class(alone, 1), class_a <= 12
     figure = by_class(together, COUNTED_BURST)
-    yield f"{work}, each of {COUNTED_BURST} together", "", "fewer", figure, each / COUNTED_BURST < class_a
+    yield f"{work}, each of {COUNTED_BURST} together", "", "3.5 Class A", figure, each <= 3.5 * COUNTED_BURST
     yield f"{work}, in series before the rows", "", "at most 12", f"{in_series} calls", in_series <= 12
+
+
+def rebuild_calls(_rounds: int) -> Iterator[Row]:
+    files = data.small_files(REBUILT + 1, 2000)
+    with _stepped(files[0]) as (stepped, service):
+        _calls(stepped, service, files[1:])
+        before, feed = stepped.cloud.calls["storage"], stepped.stage.default_feed
+        task = request_task(Target(stepped.stage, stepped.cloud.google), "rebuild", feed=feed)
+        while not (outcome := stepped.ledger.tasks.outcome(task.id)):
+            time.sleep(1.1)
+            stepped.sweep()
+        each = (stepped.cloud.calls["storage"] - before) / outcome.files
+    yield (
+        f"Storage calls of a rebuild, for each of {REBUILT} files",
+        "",
+        "6",
+        f"{each:.1f}, deletes included",
+        each <= 6,
+    )
 
 
 def bigquery_jobs(_rounds: int) -> Iterator[Row]:

@@ -64,7 +64,9 @@ class ExpressEngine(InProcessEngine):
     storage: HeldFiles
 
     def run(self, tasks: list[Task]) -> list[Outcome]:
-        tiny = [index for index, task in enumerate(tasks) if self.storage.text_size(task.load.file) <= _TINY_BYTES]
+        # Rows that are held for a shared part need no upload, and threads would only get in each other's way.
+        uploading = (index for index, task in enumerate(tasks) if task.load.id not in task.options.held_bytes)
+        tiny = [index for index in uploading if self.storage.text_size(tasks[index].load.file) <= _TINY_BYTES]
         with ThreadPoolExecutor(_TINY_AT_ONCE) as pool:
             done = dict(zip(tiny, pool.map(lambda index: self._read(tasks[index]), tiny), strict=True))
         return [done.get(index) or self._read(task) for index, task in enumerate(tasks)]

@@ -19,6 +19,7 @@ from etl_core.config.settings import Settings
 from etl_core.model.requeue import replay_loads
 from etl_core.state.documents import collecting_unreadable
 from etl_core.state.queue import Ticket
+from etl_core.state.sweep_record import last_sweep
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import local_stage
 from etl_local.stage.query import connect
@@ -144,7 +145,7 @@ def test_a_stage_of_0_1_0_opens_finishes_its_queue_and_replays(tmp_path):
         assert load_ids(tmp_path, destination).isdisjoint(before)
 
 
-def test_a_stage_of_0_2_0_finishes_its_loads_and_tasks_and_goes_on(tmp_path):
+def test_a_stage_of_0_2_0_finishes_its_loads_and_tasks_and_goes_on(tmp_path, monkeypatch):
     unpack("0.2.0", tmp_path)
     a, b, started = [("a", 1), ("a", 2)], [("b", 2), ("b", 3)], [("started", 6)]
     expected = {
@@ -178,6 +179,13 @@ def test_a_stage_of_0_2_0_finishes_its_loads_and_tasks_and_goes_on(tmp_path):
         told = {message.get("file") for message in Subscriber(stage).pull()}
         assert told >= {f"keyed_{place}/{file}" for place in DESTINATIONS for file in ("b", "committed", "published")}
 
+        # A job of the old release might be alive, and would take a load without a manifest for uncommitted.
+        assert last_sweep(stage.ledger.state).older_release_at
+        monkeypatch.setattr("etl_trigger.sweep.steps._LONGEST_START", timedelta(days=100_000))
+        kept = stage.names(stage.stage.state_bucket, "manifests/")
+        stage.sweep()
+        assert stage.names(stage.stage.state_bucket, "manifests/") == kept
+        monkeypatch.setattr("etl_trigger.sweep.steps._LONGEST_START", timedelta(days=-100_000))
         # The old rows can still be found and replaced, when their manifests are gone.
         stage.run_until(lambda: not stage.names(stage.stage.state_bucket, "manifests/"))
         for place in DESTINATIONS:

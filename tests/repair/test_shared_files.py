@@ -8,6 +8,7 @@ from etl_core.model.loads import Load
 from etl_core.model.requeue import replay_loads
 from etl_core.state.bucket import stored_generations
 from etl_core.state.queue import Ticket
+from etl_loader.run import JobRun
 from tests.repair.stage import RepairedStage, orders
 from tests.stages import json_lines
 from tests.subscriber import Subscriber
@@ -84,3 +85,21 @@ def test_cancelling_one_committed_load_loses_none_of_its_neighbours(cloud):
     stage.drain()
 
     assert stage.values("n") == [1, 2]
+
+
+def test_a_first_attempt_that_stalls_until_its_files_are_loaded_adds_no_rows(cloud, monkeypatch):
+    stage = RepairedStage(cloud, feeds=orders())
+    queue_together(stage, a=rows(1), b=rows(2))
+    batch_id, commit = stage.await_batch(), JobRun.commit
+
+    def stall(*arguments):
+        monkeypatch.setattr(JobRun, "commit", commit)
+        cloud.batches.end(batch_id, "FAILED", "The driver was lost.")
+        stage.drain()
+        return commit(*arguments)
+
+    monkeypatch.setattr(JobRun, "commit", stall)
+    stage.run_job(batch_id)
+
+    assert stage.values("n") == [1, 2]
+    stage.run_until(lambda: not stage.names(stage.stage.state_bucket, "staging/"))

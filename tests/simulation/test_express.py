@@ -58,14 +58,22 @@ def test_an_outage_of_the_express_service_sends_no_file_to_spark(seconds):
 
 def test_the_seeds_reach_a_call_that_commits_after_its_file_has_gone_to_spark():
     def has_one(seed):
-        scenario = Scenario(seed, engine="auto")
+        scenario, commits = Scenario(seed, engine="auto"), {}
+        put = scenario.state.put
+
+        def put_and_note(name, text):
+            # As they are written, since the sweep deletes them.
+            if name.startswith("manifests/"):
+                commits.setdefault(name, (scenario.world.now(), text))
+            return put(name, text)
+
+        scenario.state.put = put_and_note
         scenario.play()
         loads = [p for file in scenario.raw.landed for p in scenario.ledger_history(file.name).loads.values()]
-        commits = {progress: scenario.state.objects.get(f"manifests/{progress.load.id}.json") for progress in loads}
         return any(
-            '"run_id":"express-' in stored.text and not attempt.deadline and attempt.at < stored.written_at
-            for progress, stored in commits.items()
-            if stored
+            '"run_id":"express-' in commit[1] and not attempt.deadline and attempt.at < commit[0]
+            for progress in loads
+            if (commit := commits.get(f"manifests/{progress.load.id}.json"))
             for attempt in progress.attempts[1:]
         )
 

@@ -9,9 +9,8 @@ from datetime import datetime
 from functools import partial
 from itertools import islice
 from typing import IO, Any
-from urllib.parse import quote
 
-from google.api_core.exceptions import NotFound, PreconditionFailed, from_http_response
+from google.api_core.exceptions import NotFound, PreconditionFailed
 from google.cloud.storage.retry import DEFAULT_RETRY
 from google.resumable_media import DataCorruption
 from urllib3.exceptions import HTTPError
@@ -19,6 +18,7 @@ from urllib3.exceptions import HTTPError
 from etl_core.deadline import call_timeout
 from etl_core.errors import UnavailableError
 from etl_core.gcp.clients import unavailable_on_error
+from etl_core.gcp.storage_api import StorageApi
 from etl_core.model.loads import SourceFile
 from etl_core.state.bucket import ABSENT, Bucket, NameRange, Page, R, Stored, T
 from etl_core.state.documents import format_mark
@@ -47,10 +47,10 @@ def _limits() -> dict[str, Any]:
     return {"timeout": seconds, "retry": DEFAULT_RETRY.with_delay(0.25, min(8, seconds), 2).with_timeout(seconds)}
 
 
-def _transfer(method: Callable[..., R], *arguments: Any, **options: Any) -> R:
-    """Retries an upload or a download from outside, since inside the client only its pauses count as time spent."""
+def _retried(call: Callable[..., R], *arguments: Any, **options: Any) -> R:
+    """Makes the call, and repeats it after a passing fault, within the request's deadline."""
     limits = _limits()
-    result: R = limits["retry"](method)(*arguments, timeout=limits["timeout"], retry=None, **options)
+    result: R = limits["retry"](call)(*arguments, timeout=limits["timeout"], **options)
     return result
 
 
@@ -83,6 +83,7 @@ class GcsBucket:
     def __init__(self, client: Any, name: str) -> None:
         self._client = client
         self._bucket = client.bucket(name)
+        self._api = StorageApi(client, name)
         self.name = name
         self._format_marks: set[str] = set()
 
@@ -93,29 +94,32 @@ class GcsBucket:
 
     def read(self, name: str) -> Stored | None:
         with unavailable_on_error(f"Reading gs://{self.name}/{name}"):
-            while blob := self._bucket.get_blob(name, **_limits()):
-                if stored := self._with_text(blob):
+            while True:
+                try:
+                    resource = _retried(self._api.get, name)
+                except NotFound:
+                    return None
+                if stored := self._with_text(resource):
                     return stored
-        return None
 
     def write(self, name: str, text: str, *, replacing: int = ABSENT) -> bool:
         # Here, so that no writer of a document can forget it.
         if (mark := format_mark(name, text)) and mark not in self._format_marks:
             self.write(mark, "")
             self._format_marks.add(mark)
-        blob = self._bucket.blob(name)
+        resource: dict[str, object] = {"name": name, "contentType": "application/json"}
         if len(text.encode()) <= _INLINE_BYTES:
-            blob.metadata = {_INLINE_KEY: text}
+            resource["metadata"] = {_INLINE_KEY: text}
         with unavailable_on_error(f"Writing gs://{self.name}/{name}"):
             try:
-                _transfer(blob.upload_from_string, text, "application/json", if_generation_match=replacing)
+                _retried(self._api.insert, resource, text, replacing)
             except PreconditionFailed:
                 return False
         return True
 
     def delete(self, name: str) -> None:
         with unavailable_on_error(f"Deleting gs://{self.name}/{name}"), suppress(NotFound):
-            self._bucket.delete_blob(name, **_limits())
+            _retried(self._api.delete, name)
 
     def copy(self, name: str, generation: int | None, target: Bucket, target_name: str) -> bool:
         source = self._bucket.blob(name, generation=generation)
@@ -187,24 +191,22 @@ class GcsBucket:
         return int(blob.generation)
 
     def names(self, prefix: str) -> Iterator[str]:
-        return (blob.name for blob in self._list(prefix=prefix, fields="items(name),nextPageToken"))
+        return (item["name"] for item in self._list(prefix=prefix, fields="items(name),nextPageToken"))
 
     def documents(self, prefix: str, *, start: str = "", limit: int | None = None) -> Iterator[Stored]:
         fields = "items(name,generation,timeCreated,metadata),nextPageToken"
-        blobs = self._list(min(limit or _PAGE, _PAGE), prefix=prefix, start_offset=start or None, fields=fields)
-        for blob in islice(blobs, limit):
-            with unavailable_on_error(f"Reading gs://{self.name}/{blob.name}"):
-                stored = self._with_text(blob) or self.read(blob.name)
-            if stored:
+        items = self._list(min(limit or _PAGE, _PAGE), prefix=prefix, startOffset=start or None, fields=fields)
+        for item in islice(items, limit):
+            if stored := self._with_text(item) or self.read(item["name"]):
                 yield stored
 
     def files(self, prefix: str) -> Iterator[SourceFile]:
-        return map(source_file, self._list(prefix=prefix, fields=_FILE_FIELDS))
+        return map(self._source_file, self._list(prefix=prefix, fields=_FILE_FIELDS))
 
     def versions(self, names: NameRange) -> Page:
-        query = {"start_offset": names.start, "end_offset": names.end, "versions": True, "fields": _FILE_FIELDS}
-        blobs, token = self._page(names.token, _PAGE, query)
-        return Page([source_file(blob) for blob in blobs], token)
+        query = {"startOffset": names.start, "endOffset": names.end, "versions": True, "fields": _FILE_FIELDS}
+        items, token = self._page(names.token, _PAGE, query)
+        return Page(list(map(self._source_file, items)), token)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         items = list(items)
@@ -228,28 +230,24 @@ class GcsBucket:
 
     def _get_range(self, name: str, generation: int, start: int, end: int) -> bytes:
         """One GET, read in one piece. `download_as_bytes` takes 8 kB at a time, which makes a task an eighth slower."""
-        url = f"{self._client._connection.API_BASE_URL}/download/storage/v1/b/{self.name}/o/{quote(name, safe='')}"
-        query = {"alt": "media", "generation": generation}
-        # Unless gzip is accepted, an object stored with Content-Encoding: gzip comes decompressed and whole.
-        headers = {"Accept-Encoding": "gzip", "Range": f"bytes={start}-{end - 1}"}
-        with self._client._http.get(url, params=query, headers=headers, stream=True, timeout=_DATA_TIMEOUT) as response:
-            if not response.ok:
-                raise from_http_response(response)
+        with self._api.media(name, generation, {"Range": f"bytes={start}-{end - 1}"}, _DATA_TIMEOUT) as response:
             try:
                 return bytes(response.raw.read(decode_content=False))
             except HTTPError as error:
                 raise ConnectionError(error) from error
 
-    def _with_text(self, blob: Any) -> Stored | None:
+    def _with_text(self, item: Any) -> Stored | None:
         """The object with its text, or None when this generation has been replaced or deleted since it was listed."""
-        text = (blob.metadata or {}).get(_INLINE_KEY)
-        generation, written_at = blob.generation, blob.time_created
+        name, generation, text = item["name"], int(item["generation"]), item.get("metadata", {}).get(_INLINE_KEY)
         if text is None:
-            try:
-                text = _transfer(blob.download_as_bytes).decode(errors="replace")
-            except NotFound:
-                return None
-        return Stored(blob.name, generation, written_at, text)
+            blob = self._bucket.blob(name, generation=generation)
+            with unavailable_on_error(f"Reading gs://{self.name}/{name}"):
+                try:
+                    # Retried from outside, since inside the client only its pauses count as time spent.
+                    text = _retried(blob.download_as_bytes, retry=None).decode(errors="replace")
+                except NotFound:
+                    return None
+        return Stored(name, generation, datetime.fromisoformat(item["timeCreated"]), text)
 
     def _list(self, page_size: int | None = None, **query: Any) -> Iterator[Any]:
         token = None
@@ -262,8 +260,12 @@ class GcsBucket:
     def _page(self, token: str | None, size: int, query: dict[str, Any]) -> tuple[list[Any], str | None]:
         """One page of a listing, and the next one's token. Each takes its timeout from what is left of the deadline."""
         with unavailable_on_error(f"Listing gs://{self.name}/{query.get('prefix', '')}"):
-            listing = self._client.list_blobs(self.name, page_token=token, page_size=size, **query, **_limits())
-            return list(next(listing.pages)), listing.next_page_token or None
+            page = _retried(self._api.list, {"pageToken": token, "maxResults": size, **query})
+        return page.get("items", []), page.get("nextPageToken") or None
+
+    def _source_file(self, item: Any) -> SourceFile:
+        numbers, created = (int(item["generation"]), int(item["size"])), datetime.fromisoformat(item["timeCreated"])
+        return SourceFile(self.name, item["name"], *numbers, created, item.get("md5Hash"), item.get("crc32c"))
 
 
 def source_file(blob: Any) -> SourceFile:

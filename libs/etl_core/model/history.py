@@ -72,6 +72,8 @@ class Entry:
     predates_widening: bool = False
     # Of a first claim in a plan of several files: the commit that they are to share.
     commit: str = ""
+    # Of a last entry: whether its name had no load before this one.
+    is_first: bool = False
 
     @property
     def runner(self) -> RunnerName:

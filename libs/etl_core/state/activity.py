@@ -127,6 +127,13 @@ class EndedIndex:
                     yield from decode(EndedPage, stored.text, stored.name).entries
                     self._pages_read.add(stored.name)
 
+    def written_since(self, moment: datetime) -> Iterator[Entry]:
+        for _, entries in self.pages(_name_at(moment), moment):
+            yield from entries
+
+    def has_pages(self, count: int, since: datetime | None) -> bool:
+        return len(list(self.state.documents(ENDED, start=_name_at(since) if since else "", limit=count))) == count
+
     def pages(self, cursor: str, now: datetime) -> Iterator[tuple[str, tuple[Entry, ...]]]:
         """Yields the entries of each page from `cursor` on, with a cursor from which a later call can safely resume."""
         settled = _name_at(now - _LONGEST_WRITE)

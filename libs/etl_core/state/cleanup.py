@@ -57,7 +57,7 @@ def delete_spent_groups(ledger: Ledger) -> None:
 
 def _delete_if_ended(ledger: Ledger, manifest: Manifest) -> None:
     """The journal has the last word, since `Ledger.commit` relies on a manifest outlasting its load."""
-    progress = ledger.progress(manifest.load)
+    progress = ledger.short_journal(manifest.load.file.name).progress(manifest.load)
     # A rebuild's load is in this journal only if its rows were swapped in.
     if progress.ended if progress else manifest.load.rebuild:
         if progress and progress.last.adds_rows:

@@ -19,7 +19,7 @@ from etl_core.model.history import Cause, Entry, History, Progress, next_step, r
 from etl_core.model.loads import Load, Manifest, SourceFile, rebuild_folder
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import ActiveTask, Step
-from etl_core.state.bucket import Bucket
+from etl_core.state.bucket import Bucket, Stored
 from etl_core.state.commits import create_commit, seal_commit, shared_manifest
 from etl_core.state.documents import decode, encode, skipping_unreadable
 from etl_core.state.journal import JOURNALS, Journal, decode_entries, entry_name, journal_folder
@@ -66,12 +66,15 @@ class Ledger:
 
     def record(self, generations: Sequence[SourceFile], feed: Feed) -> list[SourceFile]:
         """Queues those generations of one name that are not known yet, and returns them."""
-        return [ticket.load.file for ticket in self.enqueue(generations, feed)[0]]
+        return [ticket.load.file for ticket in self.enqueue(generations, feed, is_event=False)[0]]
 
-    def enqueue(self, generations: Sequence[SourceFile], feed: Feed) -> tuple[list[Ticket], Journal | None]:
+    def enqueue(
+        self, generations: Sequence[SourceFile], feed: Feed, *, is_event: bool = True
+    ) -> tuple[list[Ticket], Journal | None]:
         """Like `record`, but returns the new tickets, and the journal so that a claim need not read it again."""
         try:
-            journal = self.journal_of_new(generations[0].name)
+            name = generations[0].name
+            journal = self.short_journal(name, 0) if is_event else self.journal(name)
             unknown = [file for file in generations if not journal.knows(file)]
         except FormatError:
             # The tickets wait until the journal is restored. It then tells which of them are repeats.
@@ -82,10 +85,14 @@ class Ledger:
     def journal(self, name: str) -> Journal:
         return Journal(self.state, name, self.root)
 
-    def journal_of_new(self, name: str) -> Journal:
-        """The journal of a name that is likely to have none. A read tells that for far less than a listing."""
-        is_new = self.state.read(entry_name(name, 0, self.root)) is None
-        return Journal(self.state, name, self.root, known=() if is_new else None)
+    def short_journal(self, name: str, likely_length: int = 2) -> Journal:
+        """As `journal`, but a short one is read entry by entry, since a read costs a twelfth of a listing."""
+        documents: list[Stored] = []
+        while stored := self.state.read(entry_name(name, len(documents), self.root)):
+            documents.append(stored)
+            if len(documents) > likely_length:
+                return self.journal(name)
+        return Journal(self.state, name, self.root, known=decode_entries(documents))
 
     def history(self, name: str) -> History:
         """The name's whole history, for reports. Loading uses `journal`, whose cost does not grow."""
@@ -234,7 +241,8 @@ class Ledger:
             # Written first, so that no crash can end a load and lose its lineage.
             error = manifest.failed.error if manifest.failed else None
             self.announce(load, progress.entries[0].at, progress.last.batch_id, error, lineage)
-            if self.end(journal, [last := self._last_entry(manifest, progress.last)]):
+            is_first = not self.root and journal.length == len(progress.entries)
+            if self.end(journal, [last := replace(self._last_entry(manifest, progress.last), is_first=is_first)]):
                 return last
 
     def finish_all(self, manifests: Sequence[Manifest], lineage: str, known: Mapping[str, Journal]) -> list[Entry]:

@@ -38,12 +38,17 @@ def _entry(old: Json) -> Json:
     return old | {"predates_widening": True}
 
 
+def _sweep_record(old: Json) -> Json:
+    return old | {"older_release_at": old["at"]}
+
+
 # By the name of today's dataclass. Each function gets the old JSON object wherever that class occurs in a document of
 # format 1 or 2, and returns today's. An outer object is converted before those inside it.
 CONVERSIONS: dict[str, Callable[[Json], Json]] = {
     "Plan": _plan,
     "Task": _task,
     "Step": _step,
+    "SweepRecord": _sweep_record,
     "Schema": _schema,
     "Entry": _entry,
 }

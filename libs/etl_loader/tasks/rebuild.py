@@ -251,11 +251,14 @@ class Rebuild(TaskRun):
         for old, new in zip(loads.old, loads.new, strict=True):
             by_name[old.file.name].append(replace(new, supersedes=(old.id,)))
 
+        lineage, shared = self.job.plan.stage.settings.lineage, [one for one in loads.new if one.load.commit]
+        ledger.announce_together([(one.load, one.at, one.batch_id, one.reason) for one in shared], lineage)
+
         def record(entries: list[Entry]) -> None:
-            lineage = self.job.plan.stage.settings.lineage
             for entry in entries:
                 while not (journal := ledger.journal(entry.load.file.name)).progress(entry.load):
-                    ledger.announce(entry.load, entry.at, entry.batch_id, entry.reason, lineage)
+                    if not entry.load.commit:
+                        ledger.announce(entry.load, entry.at, entry.batch_id, entry.reason, lineage)
                     if ledger.end(journal, [entry]):
                         break
 

@@ -71,7 +71,9 @@ class Topic:
         self._ledger.state.write(endings.name, encode(endings))
 
     def _send(self, endings: Endings) -> None:
-        partitions = self._ledger.state.each(self._changed_partitions, endings.loads)
+        # The first goes ahead, so that a commit which they share is read once.
+        partitions = list(map(self._changed_partitions, endings.loads[:1]))
+        partitions += self._ledger.state.each(self._changed_partitions, endings.loads[1:])
         loads = [load_message(self._stage, *pair) for pair in zip(endings.loads, partitions, strict=True)]
         self._publish(loads + [task_message(self._stage, task) for task in endings.tasks])
 

@@ -241,7 +241,7 @@ def _in_turn(ledger: Ledger, picker: _Picker, feed: Feed, queue: Iterable[Ticket
     def read(name: str) -> None:
         journals[name] = None
         with skipping_unreadable():
-            journals[name] = ledger.journal_of_new(name) if ledger.root else ledger.journal(name)
+            journals[name] = ledger.short_journal(name)
 
     tickets = (ticket for ticket in queue if ticket.load.file.name not in closed_names)
     groups = _grouped_by_name(tickets) if feed.replaces else ([ticket] for ticket in tickets)

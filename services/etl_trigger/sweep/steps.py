@@ -20,6 +20,7 @@ from etl_core.state.cleanup import delete_spent_groups, delete_spent_manifests
 from etl_core.state.documents import collecting_unreadable, decode, encode, skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
+from etl_core.state.summary import keep_summary
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord
 from etl_trigger.scheduler.loop import Scheduler
 from etl_trigger.sweep.problems import queue_faults, watch_landings
@@ -94,6 +95,10 @@ class Sweep:
             if due := due_scan(record.scan, ledger.clock.now(), ledger, stage):
                 for scan in reconcile(due, self._raw, ledger, stage):
                     record = replace(record, scan=scan)
+        # In the time of the index, which is complete by now.
+        with _step("index", problems), suppress(OutOfTimeError):
+            if record.indexing and record.indexing.cursor is None:
+                keep_summary(ledger, may_have_news=bool(due or record.queued or record.running))
         with _step("express", problems):
             problems += self._scheduler.call_express(_SECONDS["express"])
         with _step("batches", problems):
@@ -110,7 +115,7 @@ class Sweep:
             if not self._may_have_older_jobs(record):
                 delete_spent_manifests(ledger)
                 # A stage without BigQuery looks now and then, for what its earlier feeds have left.
-                if due or any(feed.destination == "bigquery" for feed in stage.loading_feeds.values()):
+                if due or any(feed.destination == "bigquery" for feed in stage.feeds.values()):
                     delete_spent_groups(ledger)
 
         tickets = None

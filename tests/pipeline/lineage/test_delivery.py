@@ -50,6 +50,14 @@ class Outbox:
             self.ledger.append(Entry(one, "running", NOON, "plan", "batch"), 0)
             self.ledger.finish(self.ledger.commit(loaded(one)), self.stage.settings.lineage)
 
+    def end_together(self, *names):
+        loads = [load(name=name) for name in names]
+        for one in loads:
+            self.ledger.append(Entry(one, "running", NOON, "plan", "batch", commit="c1"), 0)
+        journals = {one.id: self.ledger.journal(one.file.name) for one in loads}
+        manifests = self.ledger.commit_together("c1", list(map(loaded, loads)))
+        self.ledger.finish_all(manifests, self.stage.settings.lineage, journals)
+
     def sweep(self, seconds=20):
         """Returns the problem that it reports."""
         try:
@@ -309,3 +317,30 @@ def test_the_token_follows_no_redirect_and_no_proxy(cloud, receiver, monkeypatch
 
         assert "redirects (307)" in outbox.sweep()
     assert (other.asked, len(outbox.waiting())) == ([], 1)
+
+
+def test_the_loads_of_one_commit_wait_as_one_object_and_go_in_one_request(cloud, receiver):
+    receiver.answer = lambda request: Response('{"status": "success"}')
+    outbox = Outbox(cloud, lineage="direct", lineage_url=receiver.url)
+    outbox.end_together(*files(8))
+    assert len(outbox.waiting()) == 1
+
+    assert (outbox.sweep(), outbox.waiting(), receiver.asked) == (None, [], [("/api/v1/lineage/batch", None)])
+    (events,) = receiver.taken
+    assert [event["inputs"][0]["name"] for event in events] == files(8)
+    assert len({event["run"]["runId"] for event in events}) == 8
+
+
+def test_without_a_batch_route_they_go_one_by_one_and_a_refused_one_waits_alone(cloud, receiver):
+    outbox, names = Outbox(cloud, lineage="direct", lineage_url=receiver.url), files(8)
+    outbox.end_together(*names)
+    receiver.answer = lambda request: 503
+    assert "503" in outbox.sweep()
+    assert len(outbox.waiting()) == 1
+
+    receiver.answer = lambda request: 404 if request.path.endswith("/batch") else refusing(400, names[6])(request)
+    outbox.sweep()
+    assert (receiver.inputs(), len(outbox.waiting())) == ([*names[:6], names[7]], 1)
+
+    receiver.answer = lambda request: 200
+    assert (outbox.sweep(), receiver.inputs(), outbox.waiting()) == (None, names, [])

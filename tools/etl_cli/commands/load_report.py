@@ -19,6 +19,7 @@ from etl_core.model.loads import warnings_among
 from etl_core.model.routing import Ignored
 
 _STYLES = {"queued": "yellow", "running": "cyan", "loaded": "green", "failed": "bold red"}
+MOST_FILES = 100
 _MOST_REMARKS = 40
 _MOST_WARNINGS = 5
 
@@ -52,7 +53,12 @@ def report(target: Target, reports: Sequence[FileReport], ignored: Sequence[Igno
 
 def _describe(target: Target, reports: Sequence[FileReport]) -> None:
     say()
-    print_files(reports)
+    # Those that need a look come first, if not all can be shown.
+    needy = sorted(reports, key=lambda one: (one.state != "failed", not (one.rejected or warnings_among(one.notes))))
+    print_files(reports if len(reports) <= MOST_FILES else needy[:MOST_FILES])
+    if len(reports) > MOST_FILES:
+        say(f"\n{len(reports) - MOST_FILES:,} more files are not listed; --json lists all.", "dim")
+        say(summary_line(summary(reports, target.stage.feeds)))
     if any(report.duplicate_of for report in reports):
         say("\nA duplicate adds no rows. To load it again with new settings: lakedrop replay NAME --wait", "dim")
     tables = outputs(target, {report.feed for report in reports})
@@ -68,8 +74,8 @@ def _describe(target: Target, reports: Sequence[FileReport]) -> None:
         say(f"Driver log: {target.driver_log(ran[0].batch_id)}")
 
 
-def print_warnings(reports: Sequence[FileReport]) -> None:
-    """Prints the warnings of the newest files whose rows are still in their tables."""
+def print_warnings(reports: Sequence[FileReport], total: int | None = None) -> None:
+    """Prints the warnings of the newest files whose rows are still in their tables. `total` counts all files'."""
     warnings = [
         f"{report.name}: {warning}"
         for report in reversed(reports)
@@ -78,8 +84,8 @@ def print_warnings(reports: Sequence[FileReport]) -> None:
     ]
     for warning in warnings[:_MOST_WARNINGS]:
         say(warning, "bold yellow")
-    if len(warnings) > _MOST_WARNINGS:
-        say(f"... and {len(warnings) - _MOST_WARNINGS:,} more. `lakedrop status NAME` shows one file's.", "yellow")
+    if more := (total or len(warnings)) - len(warnings[:_MOST_WARNINGS]):
+        say(f"... and {more:,} more. `lakedrop status NAME` shows one file's.", "yellow")
     if warnings:
         say()
 

@@ -32,12 +32,15 @@ from etl_cli.targets.ignored_objects import IgnoredSample, find_ignored, ignored
 from etl_cli.targets.saved_settings import stage_exists
 from etl_cli.targets.target import Target
 from etl_core.model.history import History
-from etl_core.model.routing import removed_feed_reason
+from etl_core.model.routing import Ignored, removed_feed_reason
+from etl_core.model.tally import Tally
 from etl_core.state.documents import collecting_unreadable
+from etl_core.state.summary import read_overview
 from etl_core.state.sweep_record import last_problems
 
 _MOST_FILES = 100
 _MOST_REJECTS = 20
+_MOST_LOOKED_UP = 1000
 _LONGEST_REJECT = 600
 
 
@@ -69,28 +72,50 @@ def status(
 
     with open_target(choice, "read") as target, collecting_unreadable() as unreadable:
         named = _find(target, name, as_json=as_json) if name else None
-        histories = [named] if named else list(selected_histories(target.ledger, selection))
+        lists_all = name or state or feed or prefix or since or until or (as_json and not only_summary)
+        overview = None if lists_all else read_overview(target.ledger)
+        ignored, unsearched = find_ignored(target, selection, ()) if overview else ([], [])
+        if overview := overview if _unrecorded(target, ignored) else None:
+            histories = list(overview.histories.items())
+        else:
+            histories = [named] if named else list(selected_histories(target.ledger, selection))
         reports = all_reports(target.ledger, histories, selection)
         # A feed that a deploy has removed still has files to show.
         if feed and not reports:
             find_feed(target.stage.feeds, feed)
-        recorded = {(report.name, report.generation) for report in reports}
-        ignored, unsearched = ([], []) if name or feed or state else find_ignored(target, selection, recorded)
+        if not (overview or name or feed or state):
+            recorded = {(report.name, report.generation) for report in reports}
+            ignored, unsearched = find_ignored(target, selection, recorded)
         reports = [_noting_wait(target, report) for report in reports if report.state in (state or STATES)]
         problems = dict.fromkeys([*last_problems(target.ledger.state), *sorted(unreadable), *unsearched])
-        answer = files_json(target, reports, ignored) | {"problems": list(problems)}
+        answer: dict[str, Any] = files_json(target, reports, ignored) | {"problems": list(problems)}
         answer["tasks"] = list(map(asdict, unended_tasks(target.ledger, feed)))
         answer["needs_rebuild"] = _outdated(target, [history for _, history in histories], feed)
+        if overview:
+            answer["summary"] |= _totals(target, overview.tally)
         if named:
             answer |= _details(target, target.ledger.history(named[0]), with_log=log)
     if as_json:
         print_json(answer | {"files": []} if only_summary else answer)
     else:
-        _describe(answer, reports, only_summary=only_summary)
+        _describe(answer, reports, overview.tally if overview else None, only_summary=only_summary)
         IgnoredSample.of(ignored).show()
     # A failure that a later upload has corrected is history.
     if any(report.state == "failed" and not report.superseded_by for report in reports):
         raise typer.Exit(1)
+
+
+def _unrecorded(target: Target, ignored: Sequence[Ignored]) -> bool:
+    """Whether it is certain that the ledger has none of these names, as it might after a change of feeds."""
+    names = [one.name for one in ignored if not one.expected]
+    journals = target.ledger.state.each(target.ledger.short_journal, names[: _MOST_LOOKED_UP + 1])
+    return len(names) <= _MOST_LOOKED_UP and not any(journal.length for journal in journals)
+
+
+def _totals(target: Target, tally: Tally) -> dict[str, int]:
+    tables = [feed.table_id for feed in target.stage.feeds.values()]
+    counts = {what: sum(tally.count(table_id, what) for table_id in tables) for what in ("rows", "rejected", "rescued")}
+    return counts | {state: tally.total(state) for state in ("loaded", "failed")}
 
 
 def _find(target: Target, name: str, *, as_json: bool) -> tuple[str, History]:
@@ -154,16 +179,19 @@ def _details(target: Target, history: History, *, with_log: bool) -> dict[str, A
     return details | {"log": batch_id and target.driver_output(batch_id)} if with_log else details
 
 
-def _describe(answer: dict[str, Any], reports: Sequence[FileReport], *, only_summary: bool) -> None:
+def _describe(
+    answer: dict[str, Any], reports: Sequence[FileReport], tally: Tally | None, *, only_summary: bool
+) -> None:
+    """With a tally, the reports are only some of the files."""
     if only_summary:
-        print_warnings(reports)
+        print_warnings(reports, tally.total("warnings") if tally else None)
     elif reports:
         print_files(reports[-_MOST_FILES:], with_times=True)
-        if len(reports) > _MOST_FILES:
+        if sum(answer["summary"][state] for state in STATES) > _MOST_FILES:
             say(f"\nThese are the newest {_MOST_FILES}. Narrow the list with filters, or use --json for all.", "dim")
         say()
     say(summary_line(answer["summary"]))
-    if unloaded := sum(bool(report.unloaded_at) for report in reports):
+    if unloaded := tally.total("unloaded") if tally else sum(bool(report.unloaded_at) for report in reports):
         say(f"Of those loaded, {unloaded:,} were unloaded again, and have no rows.")
     _describe_stage(answer)
     _describe_file(answer)

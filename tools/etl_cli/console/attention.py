@@ -60,7 +60,7 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
     if failed := files.in_state(feed, "failed"):
         yield Item(
             "bad",
-            f"{_files(len(failed))} failed in {name}",
+            f"{_files(summary['failed'])} failed in {name}",
             reason_without_name(failed[0]),
             "Upload a corrected file, or change the feed's rules and then:",
             ["replay", "--failed", "--feed", name],
@@ -100,7 +100,7 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
     if warned := [entry for entry in files.in_state(feed, "loaded") if entry.notes and warnings_among(entry.notes)]:
         yield Item(
             "warn",
-            f"A column of {name} is mostly null in {_files(len(warned))}",
+            f"A column of {name} is mostly null in {_files(snapshot.count(feed, 'warned', warned))}",
             warnings_among(warned[0].notes)[0],
             "Declare the column. The table is rebuilt with the change:",
             ["dev"] if snapshot.is_local else ["deploy"],

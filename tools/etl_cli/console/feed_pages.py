@@ -1,9 +1,9 @@
 """The data of the console's overview and of a feed's page."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from itertools import islice
 from statistics import median
 from typing import Any
@@ -13,6 +13,7 @@ from etl_cli.console.files import WAITING, FileRow
 from etl_cli.console.snapshots import Snapshot
 from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.model.history import Entry
+from etl_core.model.loads import Counts
 from etl_core.model.totals import is_late
 
 # For each period of the chart, how long one bar is, and how many there are.
@@ -29,7 +30,7 @@ _ALWAYS_SHOWN = ("files", "destination", "engine", "on_overwrite", "max_rejected
 
 def feed_summary(snapshot: Snapshot, feed: Feed) -> dict[str, Any]:
     rows, totals = snapshot.files.of(feed.name), snapshot.totals[feed.name]
-    failed = len(snapshot.files.in_state(feed, "failed"))
+    failed = snapshot.count(feed, "failing", snapshot.files.in_state(feed, "failed"))
     late = is_late(feed, totals.last_landed_at or snapshot.made_at, snapshot.read_at)
     healths = {"failing": failed, "late": late, "loading": totals.waiting, "healthy": rows, "empty": True}
     return asdict(totals) | {
@@ -57,19 +58,23 @@ def _usual_delay(rows: Sequence[FileRow]) -> float | None:
     return median(newest) if newest else None
 
 
-def chart(ended: Iterable[Entry], period: str, now: datetime) -> dict[str, Any]:
-    """What was loaded in each bar's period, even if it was replaced later. Rebuilds are left out."""
+def _loaded(ended: Iterable[Entry]) -> Iterator[tuple[datetime, Counts]]:
+    """What was loaded when, even if it was replaced later. Rebuilds are left out."""
+    return ((entry.at, entry.counts) for entry in ended if entry.adds_rows and not entry.load.rebuild)
+
+
+def chart(loaded: Iterable[tuple[datetime, Counts]], period: str, now: datetime) -> dict[str, Any]:
     length, bars = PERIODS[period]
     step = int(length.total_seconds())
     start = (int(now.timestamp()) // step + 1 - bars) * step
     since = datetime.fromtimestamp(start, now.tzinfo)
     rows, rejected, rescued = ([0] * bars for _ in range(3))
-    for entry in ended:
-        if entry.at >= since and entry.adds_rows and not entry.load.rebuild:
-            bar = min((entry.at - since) // length, bars - 1)
-            rows[bar] += entry.counts.rows
-            rejected[bar] += entry.counts.rejected
-            rescued[bar] += entry.counts.rescued
+    for at, counts in loaded:
+        if at >= since:
+            bar = min((at - since) // length, bars - 1)
+            rows[bar] += counts.rows
+            rejected[bar] += counts.rejected
+            rescued[bar] += counts.rescued
     return {"period": period, "start": start, "step": step, "rows": rows, "rejected": rejected, "rescued": rescued}
 
 
@@ -95,12 +100,15 @@ def stage_overview(snapshot: Snapshot, period: str, options: Sequence[str]) -> d
     # The default feed comes last. A project need not use it, and then it is only in the way.
     if len(summaries) > 1 and summaries[-1]["health"] == "empty":
         summaries.pop()
+    loaded = _loaded(snapshot.files.ended)
+    if snapshot.tally:
+        loaded = ((datetime.fromtimestamp(int(at), UTC), counts) for at, counts in snapshot.tally.periods.items())
     of_feeds = (item for summary in summaries for item in attention.of_feed(snapshot, summary))
     return {
         "attention": _with_commands([*of_feeds, *attention.of_stage(snapshot)], options),
         "tasks": snapshot.tasks,
         "feeds": summaries,
-        "chart": chart(snapshot.files.ended, period, snapshot.read_at),
+        "chart": chart(loaded, period, snapshot.read_at),
         "first_command": None if snapshot.files.rows else attention.command_line(["run"], options, "PATH"),
     }
 
@@ -112,7 +120,7 @@ def feed_overview(snapshot: Snapshot, feed: Feed, period: str, options: Sequence
         "attention": _with_commands(attention.of_feed(snapshot, summary), options),
         "tasks": [task for task in snapshot.tasks if task.feed in (None, feed.name)],
         "feed": summary,
-        "chart": chart(ended, period, snapshot.read_at),
+        "chart": chart(_loaded(ended), period, snapshot.read_at),
         "rescued_paths": rescued_paths(snapshot, feed),
         "rules": rules(feed),
     }

@@ -23,6 +23,7 @@ from etl_cli.console.stages import StageAccess, Watch
 from etl_cli.options import UsageError, find_feed
 from etl_cli.output.reports import UnknownFileError
 from etl_core.errors import LakedropError
+from etl_core.model.tally import PERIOD_SECONDS
 
 # The same on every machine, so that an address from a colleague's console opens in one's own.
 USUAL_PORT = 4747
@@ -117,7 +118,7 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
     api = Blueprint("api", __name__, url_prefix="/api")
 
     def snapshot() -> Snapshot:
-        return watch.snapshot or abort(503, watch.error or "The ledger is still being read.")
+        return watch.whole_snapshot() or abort(503, watch.error or "The ledger is still being read.")
 
     @api.get("/stage")
     def stage() -> Json:
@@ -129,7 +130,8 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
 
     @api.get("/overview")
     def overview() -> Json:
-        return stage_overview(snapshot(), _period(), access.options)
+        is_summarised = PERIODS[_period()][0].total_seconds() % PERIOD_SECONDS == 0
+        return stage_overview((is_summarised and watch.snapshot) or snapshot(), _period(), access.options)
 
     @api.get("/feed")
     def feed() -> Json:

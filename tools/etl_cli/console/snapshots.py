@@ -1,8 +1,8 @@
 """What the console knows of a stage at one moment, and how it reads the next such moment."""
 
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
 
@@ -15,12 +15,14 @@ from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.model.history import Entry
 from etl_core.model.routing import Ignored
+from etl_core.model.tally import Tally
 from etl_core.model.tasks import Task
 from etl_core.model.totals import FeedTotals, feed_totals
 from etl_core.state.activity import ENDED, Activity
 from etl_core.state.documents import collecting_unreadable, skipping_unreadable
 from etl_core.state.journal import JOURNALS
 from etl_core.state.ledger import Ledger
+from etl_core.state.summary import read_overview
 from etl_core.state.sweep_record import last_problems, last_sweep
 
 # Ignored objects are found by listing the raw bucket, which may be large. That gets a fiftieth of the time at most.
@@ -50,6 +52,12 @@ class Snapshot:
     problems: Sequence[str]
     # By feed, why its table needs a rebuild.
     outdated: Mapping[str, str]
+    # Set in the first snapshot of a large ledger, whose `files` are only those that the overview shows.
+    tally: Tally | None = None
+
+    def count(self, feed: Feed, what: str, listed: Sized) -> int:
+        """How many of the feed's files are failing or warned, given those of `files` that are."""
+        return self.tally.count(feed.table_id, what) if self.tally else len(listed)
 
 
 class SnapshotReader:
@@ -71,10 +79,27 @@ class SnapshotReader:
     def loads_read(self) -> int:
         return len(self._activity.ended)
 
-    def read(self, target: Target) -> Snapshot:
+    def read_for_overview(self, target: Target) -> Snapshot | None:
+        """A snapshot that serves only the overview, from the sweep's summary. None if there is no such summary."""
+        ledger, feeds, index = target.ledger, target.stage.feeds, FileIndex()
+        if (overview := read_overview(ledger)) is None:
+            return None
+        tally, latest = overview.tally, [p.last for one in overview.histories.values() for p in one.loads.values()]
+        ended, waiting = [one for one in latest if one.is_last], [one for one in latest if not one.is_last]
+        index.update(ended, waiting)
+        totals = feed_totals(feeds, (), (), (entry.load for entry in waiting))
+        for name, feed in feeds.items():
+            counts = {what: tally.count(feed.table_id, what) for what in ("files", "rows", "rejected", "rescued")}
+            totals[name] = FeedTotals(**counts, waiting=totals[name].waiting, last_landed_at=tally.landings.get(name))
+        first = SnapshotReader(ledger)
+        first._files = Files(index.rows(), ended, (), waiting)
+        return replace(first.read(target, with_files=False), revision=-1, totals=totals, tally=tally)
+
+    def read(self, target: Target, *, with_files: bool = True) -> Snapshot:
         ledger, feeds, last, swept = target.ledger, target.stage.feeds, self._last, None
         with collecting_unreadable() as unreadable:
-            self._read_files(ledger)
+            if with_files:
+                self._read_files(ledger)
             # Not at first, so that the page does not wait for a large bucket.
             if last and (time.monotonic() >= self._list_again_at or feeds != last.feeds):
                 self._list_ignored(target)

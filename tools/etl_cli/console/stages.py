@@ -23,6 +23,7 @@ OpenStage = Callable[[], AbstractContextManager[Target]]
 # A deployed stage bills each call.
 _LOCAL_PAUSE_SECONDS, _DEPLOYED_PAUSE_SECONDS = 1.0, 10.0
 _PATIENCE_SECONDS = 5
+_POLL_SECONDS = 0.1
 # Finding a deployed stage runs Terraform. It is repeated only to learn of a deploy's feeds.
 _FIND_AGAIN_SECONDS = 300
 
@@ -61,10 +62,18 @@ class Watch:
                 # A local stage's folder can be deleted and made again.
                 if not self._reader or self._reader.made_at != target.ledger.state.created_at():
                     self._reader = SnapshotReader(target.ledger)
+                    self.snapshot = self._reader.read_for_overview(target) or self.snapshot
                 self.snapshot, self.error = self._reader.read(target), None
         except Exception as error:
             self.error = str(error) if isinstance(error, LakedropError) else f"The console failed: {error!r}"
             raise
+
+    def whole_snapshot(self) -> Snapshot | None:
+        """The snapshot, once it has every file. None if the first reading has failed, or has not got that far."""
+        while (snapshot := self.snapshot) and snapshot.tally:
+            if self.error or self._stopping.wait(_POLL_SECONDS):
+                return None
+        return snapshot
 
     def _keep_fresh(self) -> None:
         while self._wanted.wait() and not self._stopping.is_set():

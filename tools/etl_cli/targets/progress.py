@@ -109,7 +109,7 @@ def _follow(
             pending = deque(file for file in pending if file in held or not done(reports[file]))
             show(len(files) - len(pending), sum(report.state == "running" for report in reports.values()))
             if pending:
-                time.sleep(min(2, target.poll_seconds * (1 + len(pending) / 30)))
+                time.sleep(min(2, target.poll_seconds * min(5, 1 + len(pending) / 30)))
     return list(reports.values())
 
 

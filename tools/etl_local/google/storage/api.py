@@ -127,6 +127,9 @@ class Storage:
 
     def _insert(self, request: Request, bucket: str) -> Json | Response:
         self._objects.bucket(bucket)
+        if "upload_id" in request.query:
+            # gcsfs sends the chunks with POST.
+            return self._resume(request, bucket)
         kind = request.query.get("uploadType")
         content: Iterable[bytes]
         if kind == "multipart":
@@ -273,13 +276,15 @@ def _properties(declared: Json) -> Json:
 def _parts(request: Request) -> tuple[Json, list[bytes]]:
     """The resource and the content of a multipart upload. Clients send large objects the resumable way."""
     _, options = parse_options_header(request.headers.get("Content-Type"))
-    boundary = b"\r\n--" + options.get("boundary", "").encode()
-    parts = b"".join((b"\r\n", *request.chunks())).rpartition(boundary + b"--")[0].split(boundary, 2)
+    mark, body = b"--" + options.get("boundary", "").encode(), b"".join(request.chunks())
+    # gcsfs ends its lines with LF alone.
+    end = b"\n" if body.startswith(mark + b"\n") else b"\r\n"
+    parts = (end + body).rpartition(end + mark + b"--")[0].split(end + mark, 2)
     if len(parts) != 3:
         raise ApiError(400, "A multipart upload must have two parts: the resource and the content.")
-    head, _, content = parts[2].partition(b"\r\n\r\n")
-    kind = re.search(rb"content-type: *([^\r]+)", head, re.IGNORECASE)
-    declared = json_object(parts[1].partition(b"\r\n\r\n")[2])
+    head, _, content = parts[2].partition(2 * end)
+    kind = re.search(rb"content-type: *([^\r\n]+)", head, re.IGNORECASE)
+    declared = json_object(parts[1].partition(2 * end)[2])
     return {"contentType": kind and kind[1].decode()} | declared, [content]
 
 

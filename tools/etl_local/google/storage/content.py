@@ -21,6 +21,7 @@ class Draft:
         self.path = scratch / uuid.uuid4().hex
         self.size = 0
         self._crc32c = 0
+        self._md5 = hashlib.md5(usedforsecurity=False)
 
     def append(self, chunks: Iterable[bytes]) -> None:
         import google_crc32c
@@ -30,6 +31,8 @@ class Draft:
                 file.write(chunk)
                 self._crc32c = google_crc32c.extend(self._crc32c, chunk)
                 self.size += len(chunk)
+                if self.size <= _MD5_UP_TO_BYTES:
+                    self._md5.update(chunk)
 
     def append_file(self, path: Path) -> None:
         with path.open("rb", buffering=0) as file:
@@ -38,7 +41,9 @@ class Draft:
     def checksums(self, declared: Json) -> Json:
         """The object's size and checksums. Raises if they differ from those that the uploader declared."""
         digests = {"crc32c": self._crc32c.to_bytes(4, "big")}
-        if self.size <= _MD5_UP_TO_BYTES or declared.get("md5Hash"):
+        if self.size <= _MD5_UP_TO_BYTES:
+            digests["md5Hash"] = self._md5.digest()
+        elif declared.get("md5Hash"):
             with self.path.open("rb") as file:
                 digests["md5Hash"] = hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).digest()
         found = {kind: base64.b64encode(digest).decode() for kind, digest in digests.items()}

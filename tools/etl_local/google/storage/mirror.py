@@ -86,6 +86,11 @@ class Mirror:
 
     def _update_link(self, bucket: str, name: str, path: Path) -> None:
         if content := self._live_content(bucket, name):
+            # A new name needs no link on the side, since there is no file to replace in one step.
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                os.link(content, path)
+                return
             link = self._scratch / uuid.uuid4().hex
             link_or_copy(content, link)
             _place(link, path)
@@ -125,12 +130,12 @@ class Mirror:
         parts = name.split("/")
         if any(part in ("", ".", "..") or "\0" in part or len(part.encode()) > 255 for part in parts):
             return None
-        path = self.root(bucket)
+        # As text, since this runs at every write and Path is slow.
+        path = str(self.root(bucket))
         for part in parts[:-1]:
-            path /= part
-            if path.is_symlink():
+            if os.path.islink(path := f"{path}/{part}"):  # noqa: PTH114
                 return None
-        return path / parts[-1]
+        return Path(f"{path}/{parts[-1]}")
 
 
 def _place(file: Path, path: Path) -> None:
