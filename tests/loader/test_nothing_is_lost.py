@@ -68,7 +68,7 @@ def unconverted(value, original):
     if isinstance(value, int | Decimal) and isinstance(original, str):
         read = exactly(original)
         return original if read == value or str(read) == str(value) == "NaN" else value
-    return int(value) if isinstance(value, bool) and type(original) is int else value
+    return int(value) if isinstance(value, bool) and type(original) in (int, Decimal) else value
 
 
 @pytest.mark.parametrize(("layout", "encoding"), list(product(generated.LAYOUTS, generated.ENCODINGS)))
