@@ -122,7 +122,8 @@ class Backlog:
 
     def _pick(self, ledger: Ledger, offer: Offer, room: Room) -> tuple[Selection, bool]:
         """Picks, and ends the loads that need no run. The flag tells whether picking again may find more."""
-        selection = pick(ledger, self._stage, offer, room, self._raw)
+        tickets = (ticket for ticket in offer.tickets if not _is_put_back(ledger, ticket.load))
+        selection = pick(ledger, self._stage, replace(offer, tickets=tickets), room, self._raw)
         if ledger is self._ledger:
             self.hand_over([ticket.load for ticket in selection.for_spark])
         return selection, settle_without_running(ledger, selection, self._express_started_at)
@@ -133,6 +134,12 @@ class Backlog:
     def _spark_tickets(self) -> Iterator[Ticket]:
         queue = self._ledger.queue
         return (one for one in queue if one.load.id in self._handed_over or not self.is_for_express(one.load))
+
+
+def _is_put_back(ledger: Ledger, load: Load) -> bool:
+    """Whether a task waits for the load, which lets it start, though it has since been put back for that task."""
+    holders = (one for one in ledger.tasks.recent().active if one.held_table or one.holds_files)
+    return any(awaited.id == load.id for one in holders for awaited in one.step.waits_for) and ledger.awaits_task(load)
 
 
 def _step(active: ActiveTask, _: Room) -> Work:
