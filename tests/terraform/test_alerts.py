@@ -20,6 +20,9 @@ ignore = ["notes/*"]
 [feeds.orders]
 files = "orders/*"
 expect_every = "1d"
+[feeds.stock]
+files = "stock/*"
+snapshot = true
 [feeds.clicks]
 files = "clicks/*"
 expect_every = "1s"
@@ -83,6 +86,8 @@ def test_each_alert_fires_on_its_own_trouble_and_names_what_it_is_about(applied,
     assert finish("orders/a.json", json_lines({"n": 1})) == {"new_columns": {"orders", "n"}}
     assert finish("orders/b.json", "{oops") == {"file-failed": set()}
     assert finish("orders/c.json", json_lines(*[{"n": "x"}] * 2)).keys() == {"values-set-aside", "mostly_rescued"}
+    assert finish("stock/2026-03-01.json", json_lines(*[{"n": 1}] * 3)) == {}
+    assert finish("stock/2026-03-02.json", json_lines({"n": 1})) == {"snapshot-shrank": {"stock"}}
 
     def rebuild():
         stage.ledger.tasks.request(

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Annotated, Any, Literal, get_args
 
 from etl_core import objects
-from etl_core.config.allowed import ENCODING, GLOB, TEXT, Allowed, matching, number, one_of, table
+from etl_core.config.allowed import ENCODING, FLAG, GLOB, TEXT, Allowed, matching, number, one_of, table
 from etl_core.config.paths import PATH_PATTERN
 
 DestinationName = Literal["parquet", "bigquery", "iceberg"]
@@ -14,6 +14,8 @@ DESTINATION_NAMES: tuple[DestinationName, ...] = get_args(DestinationName)
 
 FEED_FILE = "lakedrop.toml"
 DEFAULT_FEED = "etl_output"
+# The column that tells a snapshot feed's deliveries apart.
+SNAPSHOT = "_snapshot"
 
 _PATH = matching(PATH_PATTERN, 'keys with dots between them, such as order.id or "a.b".c')
 _DURATION = r"([1-9][0-9]{0,5})([smhd])"
@@ -97,6 +99,7 @@ class Feed:
     order_by: Annotated[tuple[str, ...], _PATH] = ()
     deleted_when: Annotated[dict[str, Any], table('{ op = "d" }')] = field(default_factory=dict)
     unwrap: Annotated[str | None, one_of("debezium", "datastream")] = None
+    snapshot: Annotated[bool, FLAG] = False
     expect_every: Annotated[str | None, matching(_DURATION, "a time such as 90s, 15m, 2h or 1d")] = None
     # Whether hidden files, such as `.a.json`, are loaded rather than passed over.
     takes_hidden: bool = False
@@ -117,8 +120,18 @@ class Feed:
 
     @property
     def is_keyed(self) -> bool:
-        """Whether it has current rows. Datastream's events name their own key."""
+        """Datastream's events name their own key."""
         return bool(self.key) or self.unwrap == "datastream"
+
+    @property
+    def has_current(self) -> bool:
+        """Whether there is a `<feed>_current`."""
+        return self.is_keyed or self.snapshot
+
+    @property
+    def keys_from_name(self) -> tuple[str, ...]:
+        """The keys that each record is given from its object's name."""
+        return (*self.path_columns, *[SNAPSHOT] * self.snapshot)
 
     @property
     def replaces(self) -> bool:

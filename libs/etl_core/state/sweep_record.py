@@ -5,6 +5,7 @@ from datetime import datetime
 
 from etl_core import objects
 from etl_core.errors import FormatError
+from etl_core.model.snapshots import DeliveredFile
 from etl_core.state.bucket import Bucket, NameRange
 from etl_core.state.documents import decode
 
@@ -44,6 +45,17 @@ class Landings:
 
 
 @dataclass(frozen=True)
+class Deliveries:
+    """The files of each snapshot feed's last deliveries, as far as the sweep has read the index of ended loads."""
+
+    # By feed, then by load id.
+    files: dict[str, dict[str, DeliveredFile]] = field(default_factory=dict)
+    # By feed, what has been logged about its newest delivery.
+    reported: dict[str, str] = field(default_factory=dict)
+    cursor: str = ""
+
+
+@dataclass(frozen=True)
 class SweepRecord:
     at: datetime
     queued: int = 0
@@ -55,6 +67,7 @@ class SweepRecord:
     unreadable: int = 0
     indexing: Indexing | None = None
     landings: Landings = field(default_factory=Landings)
+    deliveries: Deliveries = field(default_factory=Deliveries)
     # When a release with an older format last swept.
     older_release_at: datetime | None = None
 

@@ -1,7 +1,7 @@
 """Which of a table's rows are current: the one definition, in terms of the table's columns and of no engine.
 
-1. Rows that lack the key are left out, and so are those that a truncate follows.
-2. Of the rest, each key's greatest row is current, unless it is a delete.
+1. Rows that lack the key are left out, and so are those that a truncate or a newer delivery follows.
+2. Of the rest, each key's greatest row is current, unless it is a delete. Without a key, they all are.
 3. A value that this row left unchanged is the newest real one since the row was inserted. An insert that shares its
    position with a delete is a change of key, and goes on from the deleted row.
 """
@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import SNAPSHOT, Feed
 from etl_loader.keys.fields import FieldPath, KeyFields, sort_key_of
 from etl_loader.schema.columns import Columns, Schema, live
 from etl_loader.streams.events import CHANGED_AT, OP, POSITION, UNCHANGED
@@ -72,11 +72,13 @@ class Current:
     # A row is a delete if, for any one of these, each field has its value (or any, for PRESENT) in one of its columns.
     deletes: tuple[tuple[tuple[tuple[Value, ...], Any], ...], ...]
     changes: ChangeLog | None = None
+    # For a snapshot feed: the time of each row's delivery.
+    snapshot: Value | None = None
 
     @property
     def is_empty(self) -> bool:
-        """Whether the key has no column yet."""
-        return not (self.key and all(self.key))
+        """Whether the key, or the delivery's time, has no column yet."""
+        return not ((self.key or self.snapshot) and all(self.key))
 
     @classmethod
     def of(cls, feed: Feed, schema: Schema, present: Collection[str]) -> "Current":
@@ -112,7 +114,8 @@ class Current:
                 if column.key == inputs[key].name and column.name in present
             )
             changes = ChangeLog(op, position, changed_at, bool(position) and not feed.order_by, unchanged)
-        return cls(tuple(map(values, fields.key)), tuple(order), deletes, changes)
+        snapshot = next(iter(values((SNAPSHOT,))), None) if feed.snapshot else None
+        return cls(tuple(map(values, fields.key)), tuple(order), deletes, changes, snapshot)
 
 
 def _table_columns(inputs: Columns, outputs: Columns, path: FieldPath) -> Iterator[Value]:

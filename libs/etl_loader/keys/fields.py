@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import SNAPSHOT, Feed
 from etl_core.config.paths import parse_path
 from etl_loader.errors import BadFileError, BadRecordError
 from etl_loader.schema.columns import Columns, Stream, live
@@ -33,6 +33,7 @@ class KeyFields:
     deletes: tuple[dict[FieldPath, Any], ...] = ()
     # The service whose change events the records are, in which these are the fields of the row.
     unwrap: str | None = None
+    snapshot: bool = False
 
     @property
     def paths(self) -> tuple[FieldPath, ...]:
@@ -43,12 +44,12 @@ class KeyFields:
         """`stream` has the key that the feed's events name."""
         key = tuple(map(_path, feed.key)) or tuple((name,) for name in (stream.key if stream and feed.unwrap else ()))
         if not key:
-            return cls(unwrap=feed.unwrap)
+            return cls(unwrap=feed.unwrap, snapshot=feed.snapshot)
         order, deletes = feed.order_by, [feed.deleted_when] if feed.deleted_when else []
         if feed.unwrap:
             order, deletes = order or (POSITION,), [*deletes, {OP: DELETE}]
         marks = tuple({_path(name): value for name, value in values.items()} for values in deletes)
-        return cls(key, tuple(map(_path, order)), marks, feed.unwrap)
+        return cls(key, tuple(map(_path, order)), marks, feed.unwrap, feed.snapshot)
 
 
 def _path(text: str) -> FieldPath:
@@ -116,7 +117,7 @@ def require_fields(record: Any, fields: KeyFields) -> None:
 
 def require_columns(transformed: Columns, given: Columns, fields: KeyFields) -> None:
     """Raises BadFileError if a transform has taken away a column that the view reads."""
-    paths = [*fields.paths, *map(sort_key_of, fields.order)]
+    paths = [*fields.paths, *map(sort_key_of, fields.order), *[(SNAPSHOT,)] * fields.snapshot]
     if fields.unwrap and fields.key:
         unchanged = live(given).get(UNCHANGED)
         paths += [(CHANGED_AT,), *((UNCHANGED, flag.key or "") for flag in (unchanged.fields if unchanged else ()))]

@@ -54,7 +54,11 @@ class _Query:
         self._has_key = " AND ".join(f"{key} IS NOT NULL" for key in self._keys)
 
     def of_records(self) -> list[str]:
-        return [f"SELECT * FROM {self.table} AS t", f"WHERE {self._has_key}", *self._greatest(self._keys, self._order)]
+        rows, tests = f"SELECT * FROM {self.table} AS t", [self._has_key] if self._keys else []
+        if self._current.snapshot:
+            delivery = self._sql(self._current.snapshot)
+            tests.append(f"{delivery} = (SELECT MAX({delivery}) FROM {self.table} AS t)")
+        return [rows, f"WHERE {' AND '.join(tests)}", *(self._greatest(self._keys, self._order) if self._keys else ())]
 
     def of_changes(self, log: ChangeLog) -> list[str]:
         keys = [f"_lakedrop_key{index}" for index in range(len(self._keys))]

@@ -4,7 +4,9 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import SNAPSHOT, Feed
+from etl_core.model.loads import SourceFile
+from etl_core.model.snapshots import delivery_time
 from etl_loader.errors import BadRecordError
 from etl_loader.keys.fields import KeyFields, is_delete, require_fields, retirement, with_sort_keys
 from etl_loader.schema.rules import Enforcer
@@ -28,13 +30,13 @@ class RecordRules:
     """Unwraps, checks and redacts the records of one range, and gathers their statistics."""
 
     def __init__(
-        self, feed: Feed, name: str, collector: StatsCollector, enforcer: Enforcer, unwrapper: Unwrapper | None = None
+        self, feed: Feed, file: SourceFile, collector: StatsCollector, enforcer: Enforcer, unwrapper: Unwrapper | None
     ) -> None:
         self.keys = KeyFields.of(feed, unwrapper.stream if unwrapper else None)
         self.collector = collector
         self.enforcer = enforcer
         self.unwrapper = unwrapper
-        self.path_values = path_values(feed, name)
+        self.path_values = file_values(feed, file)
         self._feed = feed
         self._declared = {declaration.keys for declaration in enforcer.declared.declarations if declaration.type}
 
@@ -86,6 +88,11 @@ def path_values(feed: Feed, name: str) -> Added:
     """The values of the feed's path_columns in an object's name."""
     folders = folder_values(name)
     return {key: folders[key] for key in feed.path_columns if key in folders}
+
+
+def file_values(feed: Feed, file: SourceFile) -> Added:
+    """The fields that every record of the file is given."""
+    return path_values(feed, file.name) | ({SNAPSHOT: delivery_time(feed, file).isoformat()} if feed.snapshot else {})
 
 
 def with_added(record: Any, added: Added) -> dict[Any, Any]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any, Literal
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import SNAPSHOT, Feed
 from etl_core.config.paths import parse_path
 from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_DEPTH, decimal_digits, is_numeric, plain_name
@@ -255,6 +255,8 @@ def feed_declarations(feed: Feed, schema_text: str | None) -> Declared:
             if (other := by_keys.get(declaration.keys)) and other.redaction not in (None, declaration.redaction):
                 raise ValueError(f"{declaration.path} would undo its {other.redaction} in {feed.schema_file}")
             by_keys[declaration.keys] = declaration
+        if feed.snapshot:
+            by_keys[SNAPSHOT,] = read_declaration(SNAPSHOT, "timestamp")
         declared = arrange(by_keys.values())
         _check_path_columns(declared, feed)
         for each in declared.declarations:

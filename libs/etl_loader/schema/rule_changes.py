@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import SNAPSHOT, Feed
 from etl_core.config.paths import parse_path
 from etl_loader.errors import RulesChangedError
 from etl_loader.schema.columns import Columns, Schema, descendants, live, type_name
@@ -36,6 +36,8 @@ def rule_changes(schema: Schema, feed: Feed, declared: Declared) -> list[str]:
     changes = [*_of_types(schema.input, declared, ()), *_of_values(schema, declared)]
     if schema.partitioning and (before := schema.partitioning.partition_by) != feed.partition_by:
         changes.append(f"partitions go by {feed.partition_by or 'the landing day'}, not {before or 'the landing day'}")
+    if feed.snapshot and SNAPSHOT not in schema.rules:
+        changes.append(f"each row gets its delivery's time, as {SNAPSHOT}")
     if feed.transform:
         # It would be given the first column, which is null in every new row.
         return changes + [f"{path} has two columns" for path in split_keys(schema.input)]

@@ -72,7 +72,7 @@ class _Range:
         self._tuning = options.tuning
         collector = StatsCollector(task.schema.input, options.declared, task.schema.contents)
         enforcer = Enforcer(options.declared, options.hash_key)
-        self._rules = RecordRules(options.feed, task.load.file.name, collector, enforcer, unwrapper)
+        self._rules = RecordRules(options.feed, task.load.file, collector, enforcer, unwrapper)
         self._limits = RecordLimits(source.size, options.feed.max_rejected_fraction)
         self._outcome = Outcome(began=task.resume, stats=collector.stats, findings=reader.findings)
         self._parts = part_writer(storage, task.load, options, final=not options.feed.transform)

@@ -47,7 +47,7 @@ class Comparison:
     def overlap(self, load: Load, journal: Journal, supersedes: Sequence[Load]) -> Overlap:
         """The records to skip. `supersedes` are the loads whose rows this one replaces."""
         feed, history = self.options.feed, journal.recent
-        if all(entry.load.file.generation == load.file.generation for entry in history.entries):
+        if feed.snapshot or all(entry.load.file.generation == load.file.generation for entry in history.entries):
             return Overlap()
         if any(old.file.generation != load.file.generation for old in supersedes):
             return Overlap()

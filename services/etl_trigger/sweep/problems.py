@@ -1,10 +1,10 @@
-"""What the sweep reports: faults that keep good files queued, and feeds that have gone quiet."""
+"""What the sweep reports: faults that keep good files queued, feeds that have gone quiet, and shrunken deliveries."""
 
 import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from itertools import islice
 
@@ -13,14 +13,17 @@ from etl_core.logs import log
 from etl_core.model.history import Cause, Entry
 from etl_core.model.loads import Load
 from etl_core.model.routing import removed_feed_reason
+from etl_core.model.snapshots import shrinkage, with_ended
 from etl_core.model.totals import is_late, last_landings
 from etl_core.state.activity import EndedIndex
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
-from etl_core.state.sweep_record import Landings
+from etl_core.state.sweep_record import Deliveries, Landings
 
 # The head of the queue is tried first, so it meets such a fault first.
 _FILES_CHECKED = 20
+# The longest pause between the files of one delivery.
+_PATIENCE = timedelta(minutes=15)
 
 
 def queue_faults(ledger: Ledger, waiting: Sequence[Load], feed_names: Collection[str]) -> list[str]:
@@ -76,3 +79,19 @@ def watch_landings(
         last = f"Its last file landed at {landed_at:%Y-%m-%d %H:%M} UTC." if landed_at else "It has never had a file."
         message = f"The feed {feed.name} is late: it expects a file every {feed.expect_every}. {last}"
         log("feed_late", message, level=logging.WARNING, feed=feed.name, last_landed_at=landed_at)
+
+
+def watch_deliveries(
+    ledger: Ledger, feeds: Sequence[Feed], queued: Sequence[Load], known: Deliveries
+) -> Iterator[Deliveries]:
+    """Logs, once, each delivery that has shrunk by over half. Each position in the index is yielded."""
+    now, feeds = ledger.clock.now(), [feed for feed in feeds if feed.snapshot]
+    # Read from the same cursor again, a replaced load is followed by the one that replaced it.
+    for cursor, entries in EndedIndex(ledger.state).pages(known.cursor, now) if feeds else ():
+        files = {feed.name: with_ended(feed, known.files.get(feed.name, {}), entries) for feed in feeds}
+        yield (known := replace(known, files=files, cursor=cursor))
+    for feed in (feed for feed in feeds if all(load.feed != feed.name for load in queued)):
+        message = shrinkage(feed, known.files[feed.name], now, _PATIENCE)
+        if message and message != known.reported.get(feed.name):
+            log("snapshot_shrank", message, level=logging.WARNING, feed=feed.name)
+            yield (known := replace(known, reported=known.reported | {feed.name: message}))

@@ -39,6 +39,13 @@ locals {
       title    = "a feed is late"
       remedy   = "Nothing has landed for $${metric.label.feed} within its expect_every. `lakedrop feeds` says since when. Check its producer."
     }
+    snapshot-shrank = {
+      filter   = "jsonPayload.event=\"snapshot_shrank\""
+      expected = false
+      by       = "feed"
+      title    = "a delivery has shrunk by over half"
+      remedy   = "The newest delivery to $${metric.label.feed} has under half the rows of the one before. If it is incomplete, have it sent again, or take its files out with `lakedrop unload`."
+    }
     undelivered = {
       filter   = "jsonPayload.event=\"undelivered\""
       expected = false

@@ -13,7 +13,12 @@ from etl_cli.output.terminal import say
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.object_names import landing_names, project_names
 from etl_cli.targets.progress import AwaitedLoad, wait_for
+from etl_cli.targets.target import Target
+from etl_core.config.feed import Feed
+from etl_core.model.loads import WARNING
 from etl_core.model.routing import Ignored, route
+from etl_core.model.snapshots import shrinkage, with_ended
+from etl_core.state.activity import Activity
 
 
 def run(
@@ -49,9 +54,22 @@ def run(
                 shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
                 say(f"Landed {shown} as {name}", "dim")
         reports = [_noting_rename(one, names[one.name]) for one in wait_for(target, landed, quiet=as_json)]
+        for feed in target.stage.feeds.values():
+            reports = _noting_shrinkage(target, feed, reports)
         report(target, reports, ignored, as_json=as_json)
         if ignored and not landed and choice.project and not as_json:
             say("A file lands under its path in the folder that you give. --prefix adds folders in front.", "dim")
+
+
+def _noting_shrinkage(target: Target, feed: Feed, reports: list[FileReport]) -> list[FileReport]:
+    """The reports, with a warning on the feed's last file if its newest delivery has shrunk by over half."""
+    if not feed.snapshot or not (own := [one for one in reports if one.feed == feed.name]):
+        return reports
+    files = with_ended(feed, {}, Activity(target.ledger).refresh())
+    if not (message := shrinkage(feed, files, target.ledger.clock.now())):
+        return reports
+    note = WARNING + message[0].lower() + message[1:]
+    return [replace(one, notes=(*one.notes, note)) if one is own[-1] else one for one in reports]
 
 
 def _noting_rename(file: FileReport, path: Path) -> FileReport:

@@ -47,7 +47,7 @@ def connect(folder: Path, stage: Stage) -> "DuckDBPyConnection":
     connection = open_duckdb(place)
     for name, rows in queries.items():
         connection.execute(f"CREATE VIEW {identifier(name)} AS {rows}")
-        if stage.feeds[name].is_keyed:
+        if stage.feeds[name].has_current:
             _create_current_view(connection, stage.feeds[name], bucket_folder(place, stage.state_bucket))
     return connection
 

@@ -37,7 +37,7 @@ class BigQueryDestination:
 
     @property
     def _view(self) -> str | None:
-        return view_name(self.location.table) if self.feed.is_keyed else None
+        return view_name(self.location.table) if self.feed.has_current else None
 
     def part_format(self) -> PartFormat:
         return PartFormat(partition_columns=True)
@@ -88,8 +88,8 @@ class BigQueryDestination:
 
     def rebuilt(self, version: str) -> "BigQueryDestination":
         name = f"_lakedrop_rebuild_{version}"
-        # Without the key, so that it gets no view.
-        feed = replace(self.feed, key=(), unwrap=None)
+        # So that it gets no view.
+        feed = replace(self.feed, key=(), unwrap=None, snapshot=False)
         return BigQueryDestination(replace(self.location, table=name), self.state, self.table.beside(name), feed)
 
     def swap_refusal(self, version: str, new: Mapping[Load, int] | None = None) -> str | None:

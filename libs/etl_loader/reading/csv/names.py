@@ -27,7 +27,7 @@ class KnownKeys:
     """The top-level keys that a feed's table has or its settings name."""
 
     def __init__(self, feed: Feed, declared: Declared, columns: Columns) -> None:
-        self.stored = [key for key in live(columns) if key is not None and key not in feed.path_columns]
+        self.stored = [key for key in live(columns) if key is not None and key not in feed.keys_from_name]
         self.protected = [each.keys[0] for each in declared.declarations if each.redaction]
         paths = (*feed.key, *feed.order_by, *feed.deleted_when, *filter(None, [feed.partition_by]))
         self.named = [*(each.keys[0] for each in declared.declarations), *(parse_path(path)[0][0] for path in paths)]

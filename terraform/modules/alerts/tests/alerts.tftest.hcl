@@ -11,7 +11,7 @@ variables {
 
 run "each_alert_watches_its_metric_and_tells_every_channel" {
   assert {
-    condition     = keys(google_monitoring_alert_policy.this) == ["feed-late", "file-failed", "objects-ignored", "queue-late", "sweep-problems", "sweeps", "task-failed", "undelivered", "unreadable", "values-set-aside"]
+    condition     = keys(google_monitoring_alert_policy.this) == ["feed-late", "file-failed", "objects-ignored", "queue-late", "snapshot-shrank", "sweep-problems", "sweeps", "task-failed", "undelivered", "unreadable", "values-set-aside"]
     error_message = "An alert is missing."
   }
   assert {
