@@ -62,7 +62,9 @@ def test_the_newest_delivery_with_rows_is_current(cloud, destination):
     stage.load("stock/2026-03-02/b.csv", "n\n2\n3\n5\n")
     stage.load("stock/2026-03-02/a.json", numbered(0))
 
-    assert current_rows(stage, "stock", "n", "_snapshot") == [(n, datetime(2026, 3, 2, tzinfo=UTC)) for n in (0, 2, 3, 5)]
+    assert current_rows(stage, "stock", "n", "_snapshot") == [
+        (n, datetime(2026, 3, 2, tzinfo=UTC)) for n in (0, 2, 3, 5)
+    ]
     assert stage.query("SELECT count(*) FROM stock") == [(8,)]
 
 
@@ -99,7 +101,9 @@ def test_a_delivery_that_has_shrunk_by_over_half_is_logged_once(cloud, capsys):
 
 def test_a_delivery_with_fewer_files_is_given_time_for_the_others():
     feed, now, patience = Feed("stock"), datetime(2026, 3, 2, tzinfo=UTC), timedelta(minutes=15)
-    files = {name: DeliveredFile(now - timedelta(days=age), 10, now) for name, age in zip("abcd", (1, 1, 1, 0), strict=True)}
+    files = {
+        name: DeliveredFile(now - timedelta(days=age), 10, now) for name, age in zip("abcd", (1, 1, 1, 0), strict=True)
+    }
 
     assert shrinkage(feed, files, now, patience) is None
     assert "has 10 row(s), and the one before had 30" in shrinkage(feed, files, now + patience, patience)

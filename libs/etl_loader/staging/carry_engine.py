@@ -17,7 +17,7 @@ from etl_core.state.bucket import ABSENT, Bucket
 from etl_loader.errors import BadFileError
 from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.chunk import Record, Reject
-from etl_loader.reading.records import path_values
+from etl_loader.reading.records import file_values
 from etl_loader.reading.tables import RECORD, RESCUED, Row
 from etl_loader.schema.columns import Columns, Schema, Stream, live, width
 from etl_loader.schema.declarations import UNDECLARED
@@ -113,7 +113,7 @@ class CarryEngine:
         self, load: Load, options: ReadOptions, columns: Columns, decoding: Stream | None = None
     ) -> Iterator[Record]:
         redactor = StoredRedactor(options.declared.declarations, options.hash_key, hashed_paths(self.schema))
-        from_name = path_values(options.feed, load.file.name)
+        from_name = file_values(options.feed, load.file)
         for row in self.rows[load.id]():
             record, rescued = as_record(row, columns), rescued_values(row.get(RESCUED))
             record = carried_row(decoding, record) if decoding else record
