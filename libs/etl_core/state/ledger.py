@@ -121,7 +121,7 @@ class Ledger:
         history = journal.history_for(load, replacing=False)
         if not history.unfinished and load.id not in history.loads:
             # A keyed load was planned because it is no certain duplicate.
-            adjacent = (lambda *_: False) if plan.feed.is_keyed else None
+            adjacent = (lambda *_: False) if plan.feed.has_current else None
             step = next_step(history, load, self.clock.now(), replacing=False, keyed=adjacent)
             if not step.is_last:
                 claim = next(claim for claim in plan.claims if claim.ticket.load == load)

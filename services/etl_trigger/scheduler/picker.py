@@ -11,6 +11,7 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.engines import ENGINE_IS_SPARK, why_spark
 from etl_core.model.history import Adjacent, Entry, Progress, next_step
+from etl_core.model.snapshots import replaces, time_in_name
 from etl_core.state.bucket import Bucket, are_adjacent
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.journal import Journal
@@ -157,7 +158,7 @@ class _Picker:
 
     def consider(self, ticket: Ticket, journal: Journal) -> None:
         load, name = ticket.load, ticket.load.file.name
-        replacing = self._feeds[load.feed].replaces
+        replacing = replaces(feed := self._feeds[load.feed], name)
         if unfinished := journal.recent.unfinished:
             self._consider_retry(ticket, journal, unfinished)
             return
@@ -169,7 +170,10 @@ class _Picker:
             self.selection.ended[ticket] = progress.last
             self._count_ended()
             return
-        keyed = self._adjacent if self._feeds[load.feed].is_keyed else None
+        keyed = self._adjacent if feed.is_keyed else None
+        if feed.snapshot:
+            # Without a date in its name, every upload is a new delivery, whatever its bytes.
+            keyed = None if time_in_name(feed, name) else lambda *_: False
         step = next_step(history, load, self._now, replacing=replacing, keyed=keyed)
         if step.is_last and not claimed:
             self._skip(ticket, journal, step)
@@ -188,7 +192,8 @@ class _Picker:
         if unfinished.last.state == "running":
             self.selection.running.append(unfinished.last)
         elif self._is_due(unfinished):
-            step = next_step(journal.recent, ticket.load, self._now, replacing=self._feeds[ticket.load.feed].replaces)
+            replacing = replaces(self._feeds[ticket.load.feed], ticket.load.file.name)
+            step = next_step(journal.recent, ticket.load, self._now, replacing=replacing)
             self._claim(Claim(ticket, journal.length, step.supersedes, is_retry=True), unfinished)
 
     def _is_due(self, progress: Progress) -> bool:
@@ -244,7 +249,7 @@ def _in_turn(ledger: Ledger, picker: _Picker, feed: Feed, queue: Iterable[Ticket
             journals[name] = ledger.short_journal(name)
 
     tickets = (ticket for ticket in queue if ticket.load.file.name not in closed_names)
-    groups = _grouped_by_name(tickets) if feed.replaces else ([ticket] for ticket in tickets)
+    groups = _grouped_by_name(tickets) if feed.replaces or feed.snapshot else ([ticket] for ticket in tickets)
     for first in groups:
         chunk = [first, *islice(groups, min(_JOURNALS_AT_ONCE, picker.most_files(first[0], None)) - 1)]
         names = [group[0].load.file.name for group in chunk]

@@ -23,7 +23,7 @@ from etl_core.state.plans import Plans
 from etl_core.state.summary import keep_summary
 from etl_core.state.sweep_record import SWEEP_RECORD, SweepRecord
 from etl_trigger.scheduler.loop import Scheduler
-from etl_trigger.sweep.problems import queue_faults, watch_landings
+from etl_trigger.sweep.problems import queue_faults, watch_deliveries, watch_landings
 from etl_trigger.sweep.raw_scan import due_scan, reconcile
 from etl_trigger.tasks.lifecycle import advance_tasks
 
@@ -132,6 +132,8 @@ class Sweep:
                 queued = [ticket.load for ticket in tickets]
                 for landings in watch_landings(ledger, list(stage.feeds.values()), queued, record.landings):
                     record = replace(record, landings=landings)
+                for deliveries in watch_deliveries(ledger, list(stage.feeds.values()), queued, record.deliveries):
+                    record = replace(record, deliveries=deliveries)
         return replace(record, at=ledger.clock.now(), running=len(running), problems=tuple(problems))
 
     def _may_have_older_jobs(self, record: SweepRecord) -> bool:
