@@ -15,7 +15,7 @@ from tests.stages import COMMAND
 
 FILES, FILE_BYTES = 2000, 20_000
 # Release 0.2.0 is given fewer, since it takes over a minute for all.
-OLD_FILES = 1000
+OLD_FILES = 600
 _OUTPUT = ".lakedrop/buckets/local-processed-data/output"
 
 

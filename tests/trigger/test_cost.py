@@ -35,6 +35,8 @@ class CountingBucket(MemoryBucket):
 class Overwritten:
     def __init__(self, times, **settings):
         self.world = InstantWorld()
+        # Every call takes the same time, so that what is cached for a while is read equally often.
+        self.world.random.uniform = lambda low, high: low
         self.state = CountingBucket(self.world)
         self.ledger = Ledger(self.state, self.world)
         self.stage = stage(Settings(**settings))

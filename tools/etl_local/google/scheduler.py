@@ -12,7 +12,6 @@ from etl_local.server.faults import Faults
 _EVERY_SECONDS = 2
 # While events are being worked on, sweeps would mostly read the same long queue again and again.
 _TICKS_SKIPPED_WHEN_BUSY = 4
-_TICKS_IN_A_MINUTE = 60 // _EVERY_SECONDS
 
 
 class Scheduler:
@@ -40,7 +39,7 @@ class Scheduler:
         with suppress(OSError, HTTPException):
             self._trigger.post("/health")
         if self._is_busy():
-            self._pause(_TICKS_IN_A_MINUTE)
+            self._pause()
         while not self._stopping:
             if not self._faults.pause_scheduler:
                 # The trigger logs its own failures, and the next tick is the retry.
@@ -48,8 +47,8 @@ class Scheduler:
                     self._trigger.post("/sweep")
             self._pause()
 
-    def _pause(self, most_ticks: int = 1 + _TICKS_SKIPPED_WHEN_BUSY) -> None:
-        for _ in range(most_ticks):
+    def _pause(self) -> None:
+        for _ in range(1 + _TICKS_SKIPPED_WHEN_BUSY):
             if self._due.wait(_EVERY_SECONDS) or not self._is_busy():
                 break
         self._due.clear()
