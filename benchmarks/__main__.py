@@ -10,6 +10,7 @@ from functools import partial
 import psutil
 
 from benchmarks import (
+    burst,
     console,
     csv_files,
     express,
@@ -33,8 +34,9 @@ BENCHMARKS = {
     "dlt": loading.python_peer,
     "express-latency": express.latency,
     "express-run": express.one_run,
-    "express-burst": express.burst,
+    "express-burst": burst.burst,
     "express-calls": express.storage_calls,
+    "express-rebuild": express.rebuild_calls,
     "express-bigquery": express.bigquery_jobs,
     "iceberg-big": iceberg.big_file,
     "iceberg-small": iceberg.small_files,

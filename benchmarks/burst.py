@@ -36,7 +36,7 @@ def burst(_rounds: int) -> Iterator[Row]:
 def lakedrop(files: Sequence[Input]) -> tuple[float, int]:
     """The seconds, and how many Parquet files the table has afterwards."""
     with tempfile.TemporaryDirectory() as name:
-        run = runs._measure([COMMAND, "run", *(file.path for file in files), "--set=engine=auto"], name, {})
+        run = runs.measure([COMMAND, "run", *(file.path for file in files), "--set=engine=auto"], name, {})
         runs.check_rows(Path(name, _OUTPUT), files)
         return run.seconds, len(list(Path(name, _OUTPUT).rglob("*.parquet")))
 
@@ -64,6 +64,6 @@ def dlt_on_storage(files: Sequence[Input]) -> float:
         for file in files:
             cloud.land("source", file.path.name, file.path)
         script = [TOOLS / "dlt/bin/python", "-P", Path(__file__).with_name("dlt_on_storage.py")]
-        run = runs._measure([*script, cloud.endpoint, "source", "target"], name, {"DLT_DATA_DIR": name})
+        run = runs.measure([*script, cloud.endpoint, "source", "target"], name, {"DLT_DATA_DIR": name})
         runs.check_rows(cloud.bucket_folder("target") / "data/rows", files)
         return run.seconds

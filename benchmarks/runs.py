@@ -72,7 +72,7 @@ def batch(file: Input, *, watch_memory: bool = False, iceberg: bool = False) -> 
             "PYTHONPATH": str(scripts / PACKAGE),
             "PYSPARK_SUBMIT_ARGS": f"{_SPARK} --py-files {scripts / PACKAGE} pyspark-shell",
         }
-        run = _measure([sys.executable, "-P", scripts / SCRIPT, *arguments], name, environment, watch_memory)
+        run = measure([sys.executable, "-P", scripts / SCRIPT, *arguments], name, environment, watch_memory)
         output = cloud.bucket_folder(stepped.stage.processed_bucket) / "output"
         check_rows(cloud.bucket_folder("local-iceberg") if iceberg else output, [file])
         return run
@@ -82,7 +82,7 @@ def command(files: Sequence[Input], *settings: str) -> Run:
     """All of `lakedrop run`, on a new stage."""
     with tempfile.TemporaryDirectory() as name:
         sets = [f"--set={setting}" for setting in settings]
-        run = _measure([COMMAND, "run", *(file.path for file in files), *sets], name, {})
+        run = measure([COMMAND, "run", *(file.path for file in files), *sets], name, {})
         check_rows(Path(name, ".lakedrop/buckets/local-processed-data/output"), files)
         return run
 
@@ -91,7 +91,7 @@ def peer(which: str, file: Input) -> Run:
     with tempfile.TemporaryDirectory() as name:
         script = Path(__file__).with_name("peers.py")
         python = TOOLS / "dlt/bin/python" if which == "dlt" else sys.executable
-        run = _measure([python, "-P", script, which, file.path, name], name, {"DLT_DATA_DIR": name})
+        run = measure([python, "-P", script, which, file.path, name], name, {"DLT_DATA_DIR": name})
         check_rows(Path(name, "rows"), [file])
         return run
 
@@ -111,7 +111,7 @@ def _await_quiet() -> None:
             return
 
 
-def _measure(arguments: Sequence[object], folder: str, extra: Mapping[str, str], watch_memory: bool = False) -> Run:
+def measure(arguments: Sequence[object], folder: str, extra: Mapping[str, str], watch_memory: bool = False) -> Run:
     environment = os.environ | _ENVIRONMENT | {"JAVA_HOME": str(find_java().parents[1])} | dict(extra)
     peaks, over = [0, 0], threading.Event()
     _await_quiet()
