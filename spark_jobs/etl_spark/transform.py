@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
 from etl_core.errors import LakedropError
-from etl_core.model.loads import Load, StagedObject
+from etl_core.model.loads import Counts, Load, StagedObject
 from etl_loader.errors import BadFileError
 from etl_loader.keys.fields import KeyFields, require_columns
 from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
@@ -23,6 +23,7 @@ from etl_loader.schema.partitioning import partition_column
 from etl_loader.schema.widening import with_result_types
 from etl_loader.staging.cloud_storage import CloudStorage
 from etl_loader.staging.file_reading import FileReading
+from etl_loader.staging.sieve import Sieve
 from etl_loader.staging.tasks import ReadOptions
 from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
@@ -85,8 +86,10 @@ class Transformer:
         with _failing(file), self._blaming("failed"):
             fitted = frame.select(*map(projected, columns), *(column.name for column in ROW_COLUMNS))
             receipts = fitted.coalesce(len(file.parts)).mapInArrow(write, "receipt binary").collect()
-            written = [pickle.loads(row.receipt) for row in receipts]
-            file.transformed(tuple(part for parts, _ in written for part in parts), sum(rows for _, rows in written))
+            parts, rows, left_out = zip(
+                *(pickle.loads(row.receipt) for row in receipts), ((), 0, Counts()), strict=True
+            )
+            file.transformed(sum(parts, ()), sum(rows), sum(left_out, Counts()))
             self._done[file.load.id] = (file.parts, columns)
 
     @contextmanager
@@ -125,7 +128,8 @@ def _write_parts(
 ) -> Iterator[pa.RecordBatch]:
     writer, schema, rows = part_writer(storage, load, options, final=True), arrow_schema(columns + ROW_COLUMNS), 0
     writer.expect(columns)
+    sieve = Sieve(load, options, final=True)
     for batch in batches:
-        writer.add(pa.Table.from_batches([batch]).cast(schema))
+        writer.add(sieve.rows(pa.Table.from_batches([batch]).cast(schema), columns))
         rows += batch.num_rows
-    yield pa.RecordBatch.from_pydict({"receipt": [pickle.dumps((writer.finish(), rows))]})
+    yield pa.RecordBatch.from_pydict({"receipt": [pickle.dumps((writer.finish(), rows, sieve.left_out))]})

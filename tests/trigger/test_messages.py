@@ -62,7 +62,7 @@ def test_each_load_rebuild_and_unload_that_ends_is_one_message(cloud):
         "new_columns": "true",
         "widened_columns": "false",
     }
-    assert first["counts"] == {"records": 2, "rows": 2, "rejected": 0, "rescued": 0}
+    assert first["counts"] == {"records": 2, "rows": 2, "rejected": 0, "rescued": 0, "erased": 0, "expired": 0}
     assert picked(first, "partition_column partitions finished_at") == ["at", [None, "2026-03-02"], report.finished_at]
     assert "n" in first["new_columns"]
 

@@ -124,6 +124,12 @@ class Counts:
     rows: int = 0
     rejected: int = 0
     rescued: int = 0
+    # Records that were left out: for a value that has been erased, or for being older than the feed's `keep`.
+    erased: int = 0
+    expired: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*(mine + vars(other)[name] for name, mine in vars(self).items()))
 
 
 @dataclass(frozen=True)

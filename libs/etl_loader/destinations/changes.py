@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl_loader.destinations.widened_rows import converted
 from etl_loader.reading.tables import arrow_schema, arrow_type
 from etl_loader.schema.columns import Column, Columns
-from etl_loader.schema.widened_rows import converted
 
 # The least and the greatest value of some rows, by top-level column. A column that is left out may hold anything.
 Bounds = Mapping[str, tuple[Any, Any]]

@@ -1,6 +1,7 @@
 """Arrow tables of rows: their types, their source columns, and the day of each row."""
 
 from collections.abc import Callable, Iterator, Sequence
+from datetime import date
 from functools import cache, partial
 from typing import Any
 
@@ -182,6 +183,11 @@ _MICROSECONDS_A_DAY = 86_400 * 10**6
 
 def distinct_days(column: pa.ChunkedArray) -> set[str | None]:
     return {_spelled(day) for day in np.unique(_days(column))}
+
+
+def days_before(times: pa.Array, day: date) -> NDArray[np.bool_]:
+    """Which of the dates or timestamps lie before that day. Nulls do not."""
+    return validity(times) & (_days(pa.chunked_array([times])) < np.datetime64(day, "D").astype(np.int64))
 
 
 def split_by_day(table: pa.Table, column: str) -> Iterator[pa.Table]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from math import ceil
@@ -41,6 +41,7 @@ _NAME_LENGTH = 80
 _RESCUED_PATHS_KEPT = 5
 _NEW_COLUMNS_KEPT = 50
 _MOST_OF_A_KIND = 5
+_NONE = Counts()
 
 
 def range_starts(size: int, cores: int, tuning: Tuning) -> list[int]:
@@ -71,7 +72,7 @@ class FileReading:
         # The readers' notes, kept from the first reading: a second one finds the file's own columns in the table.
         self.reader_notes: list[str] = []
         self._new_columns: list[str] = []
-        self._transformed: tuple[tuple[StagedObject, ...], int] | None = None
+        self._transformed: tuple[tuple[StagedObject, ...], int, Counts] | None = None
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -79,7 +80,7 @@ class FileReading:
 
     @property
     def counts(self) -> Counts:
-        return Counts(*map(sum, zip(*(astuple(outcome.counts) for outcome in self.outcomes), strict=True)))
+        return sum((outcome.counts for outcome in self.outcomes), _NONE)
 
     @property
     def parts(self) -> tuple[StagedObject, ...]:
@@ -153,15 +154,16 @@ class FileReading:
         return [
             replace(task, schema=schema, resume=outcome.began, settled=True)
             for task, outcome in zip(self._tasks, self.outcomes, strict=True)
-            if (outcome.counts.rows or outcome.misfits) and outcome.columns != columns
+            if (outcome.counts.records > outcome.counts.rejected or outcome.misfits) and outcome.columns != columns
         ]
 
     def check_rejects(self) -> None:
         """Fails the file if it has too many rejects, counting the records whose key does not fit the final columns."""
         self.error = self.error or self._too_many_rejects(0)
 
-    def transformed(self, parts: tuple[StagedObject, ...], rows: int) -> None:
-        self._transformed = parts, rows
+    def transformed(self, parts: tuple[StagedObject, ...], rows: int, left_out: Counts = _NONE) -> None:
+        """`left_out` counts those of the transform's `rows` that a Sieve kept out of the parts."""
+        self._transformed = parts, rows - left_out.erased - left_out.expired, left_out
 
     def result(self, schema: Schema, before: Schema) -> Staged | Failed:
         counts = self.counts
@@ -169,7 +171,8 @@ class FileReading:
             failure = failed(self.load, self.error, Counts(counts.records, 0, counts.rejected, 0))
             is_outdated = self._is_outdated or any(outcome.is_outdated for outcome in self.outcomes)
             return Outdated(failure.error, failure.counts) if is_outdated else failure
-        parts, rows = self._transformed or (self.parts, counts.rows)
+        parts, rows, more = self._transformed or (self.parts, counts.rows, _NONE)
+        counts = replace(counts + more, rows=rows)
         # Nobody knows what a transform did to a column, even to one that kept its name.
         copied = () if self.options.feed.transform else self.options.written(schema)
         keys = {column.name: key for key, column in live(copied).items() if key is not None}
@@ -178,12 +181,12 @@ class FileReading:
         # A transform runs once the batch's files are read, so its columns count as new for each of them.
         new_columns = added_columns(schema, before) if self.options.feed.transform else self._new_columns
         staged = Staged(
-            replace(counts, rows=rows),
+            counts,
             parts,
             tuple(reject for outcome in self.outcomes for reject in outcome.rejects),
             bigquery_fields(schema.output + ours),
             {name: key for name, key in keys.items() if (key,) in had},
-            tuple(_notes(self, schema, before)),
+            (*_left_out_notes(counts, self.options), *_notes(self, schema, before)),
             schema.partitioning.column if schema.partitioning else None,
             {path[:_NAME_LENGTH]: count for path, count in self.rescued_paths.most_common(_RESCUED_PATHS_KEPT)},
             tuple(new_columns[:_NEW_COLUMNS_KEPT]),
@@ -223,7 +226,8 @@ class FileReading:
         counts, allowed = self.counts, self.options.feed.max_rejected_fraction
         # A grown file is judged whole, or one line that is still being written could fail it.
         skipped = count(self._overlap.skipped)
-        counts = Counts(counts.records + skipped, counts.rows + in_doubt + skipped, counts.rejected - in_doubt)
+        sound = counts.records - counts.rejected + in_doubt + skipped
+        counts = Counts(counts.records + skipped, sound, counts.rejected - in_doubt)
         if not counts.rejected or (counts.rows and counts.rejected / counts.records <= allowed):
             return None
         if not counts.rows:
@@ -236,6 +240,13 @@ class FileReading:
 
 def failed(load: Load, reason: str, counts: Counts | None = None) -> Failed:
     return Failed(escape_surrogates(f"{load.file.name}: {reason}"), counts or Counts())
+
+
+def _left_out_notes(counts: Counts, options: ReadOptions) -> Iterator[str]:
+    if counts.erased:
+        yield f"Left out {counts.erased:,} record(s) that have an erased value."
+    if counts.expired:
+        yield f"Left out {counts.expired:,} record(s) from before {options.first_day}, the first day that is kept."
 
 
 def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:

@@ -19,6 +19,7 @@ from etl_loader.schema.columns import Columns, live, width
 from etl_loader.schema.conform import Conformer
 from etl_loader.schema.paths import Path, spell
 from etl_loader.schema.values import json_text, scan
+from etl_loader.staging.sieve import Sieve
 from etl_loader.staging.tasks import Outcome, ReadOptions
 from etl_loader.staging.writers import DayPartWriter, PartWriter
 
@@ -30,7 +31,10 @@ _SPARSE = 64
 
 
 class RowWriter:
-    def __init__(self, parts: PartWriter | DayPartWriter, options: ReadOptions, outcome: Outcome) -> None:
+    def __init__(
+        self, parts: PartWriter | DayPartWriter, options: ReadOptions, outcome: Outcome, sieve: Sieve | None = None
+    ) -> None:
+        self._sieve = sieve
         self._parts = parts
         self._options = options
         self._outcome = outcome
@@ -63,7 +67,7 @@ class RowWriter:
         for table in self._tables(rows, arrow_rows.table if arrow_rows else None):
             self._rows += len(table)
             self._fit.add_rows(table)
-            self._parts.add(table)
+            self._parts.add(self._sieve.rows(table, self.columns) if self._sieve else table)
         return misfits
 
     def column_fit(self) -> ColumnFit:

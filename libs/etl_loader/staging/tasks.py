@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import IO, Protocol
 
 from etl_core.config.feed import Feed
@@ -10,6 +11,7 @@ from etl_core.model.content import Spans
 from etl_core.model.loads import Counts, Load, SourceFile, StagedObject
 from etl_loader.advice.hints import FirstRecord
 from etl_loader.advice.mostly_rescued import ColumnFit
+from etl_loader.erasure.values import ErasedField
 from etl_loader.keys.fields import KeyFields
 from etl_loader.reading.fingerprints import RangeText, Stretch
 from etl_loader.reading.protocol import Findings, Position
@@ -71,6 +73,9 @@ class ReadOptions:
     hash_key: bytes = field(default=b"", repr=False)
     # By load id: how many bytes of rows a task may hand back as HeldRows, in place of writing them.
     held_bytes: dict[str, int] = field(default_factory=dict)
+    # Records are left out if they have one of these values, or are from before this day.
+    erased: tuple[ErasedField, ...] = ()
+    first_day: date | None = None
 
     def grown(self, schema: Schema, stats: FieldStats, recent: Recent | None = None) -> Schema:
         """The schema with the columns, new or wider, that a file with these statistics needs."""

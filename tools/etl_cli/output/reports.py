@@ -35,6 +35,9 @@ class FileReport:
     rows: int = 0
     rejected: int = 0
     rescued: int = 0
+    # Records that were left out: for an erased value, or as older than the feed's `keep`.
+    erased: int = 0
+    expired: int = 0
     # Why the file failed or, while it is queued, why its last attempt came to nothing.
     error: str | None = None
     duplicate_of: str | None = None

@@ -1,6 +1,7 @@
 """An Iceberg table, in which each change is one commit, and a load's rows are known by their `_load_id`."""
 
 import uuid
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,13 +26,14 @@ from etl_loader.destinations.iceberg.edits import (
     LOAD_ID,
     Part,
     add_parts,
+    data_and_deletes,
     files_of,
     loads_with_rows,
     read_part,
     remove_loads,
     table_definition,
 )
-from etl_loader.destinations.iceberg.files import read_footer, read_rows
+from etl_loader.destinations.iceberg.files import Files, read_footer, read_rows
 from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_up, compact
 from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.destinations.iceberg.rewrite import LAST_WIDENING, rewrite_draft
@@ -39,6 +41,7 @@ from etl_loader.destinations.iceberg.schemas import field_ids, part_format, tabl
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.parquet import ParquetDestination, rows_with_id
 from etl_loader.destinations.protocol import NotStaged, Refused, RowsLeft
+from etl_loader.erasure.rows import ErasedRows, Origin, total
 from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
 
@@ -94,6 +97,15 @@ class IcebergDestination:
             return done
 
         return self.committer.commit(edit) or Rewritten()
+
+    def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
+        def count(files: Files, path: str) -> Counter[Origin]:
+            with files.open(path) as content:
+                return match.count_in(content)
+
+        data = self.committer.commit(lambda draft: data_and_deletes(draft)[0]) or []
+        sizes = {entry.data_file.file_path: entry.data_file.file_size_in_bytes for entry in data}
+        return total(run.each(count, sizes, self.committer.files, Files, self.committer.state.each))
 
     def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
         table = self._fence()

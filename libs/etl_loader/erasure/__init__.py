@@ -1,0 +1,1 @@
+"""Finds erased values: in records, rejects and stored rows."""
