@@ -1,6 +1,7 @@
 """A feed's rules, applied to one record at a time. This is the exact path, which defines the result in every format."""
 
 import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,7 +14,7 @@ from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.schema.values import Repeats
 from etl_loader.streams.events import CREATE, DELETE, UNCHANGED
-from etl_loader.streams.unwrapper import Unwrapper, row_of, with_op
+from etl_loader.streams.unwrapper import Unwrapper, row_of
 
 # Fields that a record is given, from its envelope or its file's name.
 Added = dict[str, Any]
@@ -55,7 +56,7 @@ class RecordRules:
             self.keys = KeyFields.of(self._feed, unwrapper.stream)
         if event.before and (old := retirement(event.before, event.row, self.keys)):
             # As Debezium itself reports a change of the primary key.
-            return [row_of(with_op(event, DELETE, old)), row_of(with_op(event, CREATE, event.row))]
+            return [row_of(replace(event, op=DELETE, row=old)), row_of(replace(event, op=CREATE))]
         return [row_of(event)]
 
     def _checked(self, value: Any, added: Added, at: int) -> Any:

@@ -15,13 +15,15 @@ from etl_loader.streams.events import (
     Log,
     Part,
     find_position,
+    mark,
     number,
     sortable,
 )
 
 # The key of an Oracle table that has no primary key.
 ROW_ID = "_row_id"
-OPS = {"INSERT": CREATE, "DELETE": DELETE, "UPDATE-DELETE": DELETE}
+MOVED_AWAY = "UPDATE-DELETE"
+OPS = {"INSERT": CREATE, "DELETE": DELETE, MOVED_AWAY: DELETE}
 TIME_DIGITS = 15
 
 _LSN = re.compile(r"[0-9A-Fa-f]{1,8}/[0-9A-Fa-f]{1,8}")
@@ -67,7 +69,9 @@ def read_event(record: Any) -> Event:
         log, place = find_position(LOGS, source)
         if place is None:
             place = sortable(keys) if isinstance(keys := record.get("sort_keys"), list) else ""
-        position = f"{str(changed_at).zfill(TIME_DIGITS)}:{place}{log.mark(op) if log else ''}"
+        position = f"{str(changed_at).zfill(TIME_DIGITS)}:{place}"
+        # A row that moves onto a key beats the one that left it in the same statement.
+        position += "" if source.get("change_type") == MOVED_AWAY else mark(op)
     names = source.get("primary_keys")
     key = tuple(map(str, names)) if isinstance(names, list) else ()
     if not key and source.get("row_id"):

@@ -15,6 +15,7 @@ from etl_loader.streams.events import (
     Part,
     find_position,
     hexadecimal,
+    mark,
     number,
 )
 from etl_loader.streams.mongodb import read_document
@@ -23,9 +24,9 @@ LOGS = (
     Log((Part("lsn", number),)),  # PostgreSQL
     Log((Part("file", number), Part("pos", number), Part("row", number))),  # MySQL and MariaDB
     # SQL Server and Db2
-    Log(tuple(Part(name, hexadecimal) for name in ("commit_lsn", "change_lsn", "event_serial_no")), is_exact=False),
-    Log((Part("scn", number),), is_exact=False),  # Oracle
-    Log((Part("ts_ms", number), Part("ord", number)), needed=2, is_exact=False),  # MongoDB
+    Log(tuple(Part(name, hexadecimal) for name in ("commit_lsn", "change_lsn", "event_serial_no"))),
+    Log((Part("scn", number),)),  # Oracle
+    Log((Part("ts_ms", number), Part("ord", number)), needed=2),  # MongoDB
 )
 _IMAGES = {CREATE: "after", UPDATE: "after", SNAPSHOT: "after", DELETE: "before", TRUNCATE: None}
 
@@ -53,7 +54,7 @@ def read_event(record: Any) -> Event | None:
     return Event(
         op,
         row or {},
-        f"{position}{log.mark(op)}" if log else "" if op == SNAPSHOT else None,
+        f"{position}{mark(op)}" if log else "" if op == SNAPSHOT else None,
         source.get("ts_ms", event.get("ts_ms")),
         log,
         source,

@@ -30,16 +30,10 @@ class Log(NamedTuple):
     # The most significant first. An event that lacks any of the first `needed` has no position of this kind.
     parts: tuple[Part, ...]
     needed: int = 1
-    # Whether a delete and an insert share a position only when they are the two halves of one update.
-    is_exact: bool = True
 
     def position(self, source: dict[str, Any]) -> str | None:
         texts = [part.text(source.get(part.name)) for part in self.parts]
         return None if None in texts[: self.needed] else ":".join(text or "0" * DIGITS for text in texts)
-
-    def mark(self, op: str) -> str:
-        """What follows the position. Where positions tie, a snapshot comes first, and a delete before an insert."""
-        return "" if op == SNAPSHOT else "++" if self.is_exact and op in (CREATE, UPDATE) else "+"
 
 
 @dataclass
@@ -60,6 +54,11 @@ class Event:
     key: tuple[str, ...] = ()
     # Debezium's schema block.
     schema: Any = None
+
+
+def mark(op: str) -> str:
+    """What follows a position, so that a snapshot yields to the change that shares its position."""
+    return "" if op == SNAPSHOT else "+"
 
 
 def find_position(logs: Sequence[Log], source: dict[str, Any]) -> tuple[Log, str] | tuple[None, None]:

@@ -211,12 +211,6 @@ def row_of(event: Event) -> dict[str, Any]:
     return _object([*event.row.items(), (OP, event.op), (POSITION, event.position), (CHANGED_AT, event.changed_at)])
 
 
-def with_op(event: Event, op: str, row: dict[str, Any]) -> Event:
-    """One half of an update."""
-    position = event.position.rstrip("+") + event.log.mark(op) if event.log and event.position else event.position
-    return replace(event, op=op, row=row, position=position)
-
-
 def merged(known: Stream | None, found: Stream) -> Stream:
     """What is known of a stream after more of its events. Raises BadFileError if they name another key."""
     if known is None:

@@ -34,7 +34,7 @@ from etl_loader.reading.json.outline import Spans, trimmed
 from etl_loader.reading.json.parser import Parser
 from etl_loader.schema.columns import Column
 from etl_loader.streams import datastream, debezium
-from etl_loader.streams.events import CREATE, DELETE, DIGITS, SNAPSHOT, UPDATE, Log, Part, hexadecimal, number
+from etl_loader.streams.events import CREATE, DELETE, DIGITS, SNAPSHOT, UPDATE, Log, Part, hexadecimal, mark, number
 from etl_loader.streams.unwrapper import PLACEHOLDER_PATTERN, Unwrapper
 
 _OPS = (CREATE, UPDATE, DELETE, SNAPSHOT)
@@ -149,7 +149,7 @@ def cut_debezium(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut |
     has_both = (has_before & has_after)[texts.usable]
     earlier = spread(texts.text(before.where(texts.usable).where(has_both)), has_both) if has_both.any() else None
     codes = sum(index * is_op[op] for index, op in enumerate(_OPS))
-    return _cut(texts, members, np.asarray(codes), log, positions, times)._replace(before=earlier, schema=schema)
+    return _cut(texts, members, np.asarray(codes), positions, times)._replace(before=earlier, schema=schema)
 
 
 def cut_datastream(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut | None:
@@ -175,16 +175,16 @@ def cut_datastream(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut
     times, key = numbers(moments, np.int64) // 1000, pc.binary_join(keys, of_bytes(b"\0")[0])
     texts.usable &= validity(payloads) & validity(moments) & (times >= 0) & (is_backfill | validity(places))
     texts.usable &= _equal(key, "\0".join(unwrapper.stream.key)) if unwrapper.needs_key else validity(key)
-    texts.usable &= ~_equal(key, "")
+    texts.usable &= ~_equal(key, "") & ~_equal(kinds, datastream.MOVED_AWAY)
     clocks = _padded(arrow(np.where(is_backfill, times - times % 1000, times)), datastream.TIME_DIGITS)
     positions = pc.if_else(pc.cast(arrow(is_backfill.view(np.int8)), pa.bool_()), clocks, joined(clocks, b":", places))
-    return _cut(texts, texts.members(image), codes, log, positions, arrow(times))
+    return _cut(texts, texts.members(image), codes, positions, arrow(times))
 
 
-def _cut(texts: _Texts, members: pa.Array, codes: Offsets, log: Log, positions: pa.Array, times: pa.Array) -> Cut:
+def _cut(texts: _Texts, members: pa.Array, codes: Offsets, positions: pa.Array, times: pa.Array) -> Cut:
     """`codes` has the index of each event's op."""
     usable = texts.usable
-    ops, marks = (of_bytes(*map(str.encode, some)).take(arrow(codes[usable])) for some in (_OPS, map(log.mark, _OPS)))
+    ops, marks = (of_bytes(*map(str.encode, some)).take(arrow(codes[usable])) for some in (_OPS, map(mark, _OPS)))
     return Cut(texts.indexes[usable], members, ops, joined(chosen(positions, usable), marks), chosen(times, usable))
 
 
