@@ -89,34 +89,38 @@ class _Query:
             return lines + self._greatest(partition, order)
         lines += self._with_earlier_keys(log, keys, order, position)
         hidden, order = [*hidden, "_lakedrop_inserted", "_lakedrop_own"], ["t._lakedrop_own", *order]
+        # A step of their own, since GoogleSQL takes no window function inside REPLACE.
+        values = {f"_lakedrop_value{index}": each for index, each in enumerate(log.unchanged)}
         filled = [
             f"  FIRST_VALUE(t.{self._quoted(each.name)}) OVER (PARTITION BY {', '.join(partition)}, "
             f"t._lakedrop_inserted ORDER BY ({op} = '{DELETE}' OR {self._is_unchanged(each)}) IS TRUE, "
-            f"{_descending(order)}) AS {self._quoted(each.name)}"
-            for each in log.unchanged
+            f"{_descending(order)}) AS {name}"
+            for name, each in values.items()
         ]
-        lines += [f"SELECT t.* {self._dialect.without} ({', '.join(hidden)}) REPLACE (", ",\n".join(filled)]
-        return [*lines, ")", "FROM _versions AS t WHERE TRUE", *self._greatest(partition, order)]
+        replaced = ", ".join(f"t.{name} AS {self._quoted(each.name)}" for name, each in values.items())
+        lines += [", _filled AS (SELECT t.*,", ",\n".join(filled), "FROM _versions AS t)"]
+        lines += [f"SELECT t.* {self._dialect.without} ({', '.join([*hidden, *values])}) REPLACE ({replaced})"]
+        return [*lines, "FROM _filled AS t WHERE TRUE", *self._greatest(partition, order)]
 
     def _with_earlier_keys(self, log: ChangeLog, keys: list[str], order: list[str], position: str) -> list[str]:
         """Steps that end in `_versions`: each row, and its copy for each key that it went on to have.
 
         A key and the position of its insert identify one life of a row.
         """
-        op, place, life = self._sql(log.op), f"RTRIM({position}, '+')", [*keys, "_lakedrop_inserted"]
+        op, life = self._sql(log.op), [*keys, "_lakedrop_inserted"]
         lacks = " OR ".join(map(self._is_unchanged, log.unchanged))
         rising = ", ".join(f"{term} NULLS FIRST" for term in order)
         new, old = (", ".join(pattern.format(name) for name in life) for pattern in ("a.{0}", "t.{0} AS {0}_old"))
         follows = " AND ".join(f"t.{name} = a.{name}_old" for name in life)
         return [
             ", _lives AS (",
-            f"  SELECT t.*, COALESCE(MAX(IF({op} = '{CREATE}', {place}, NULL)) OVER (",
+            f"  SELECT t.*, COALESCE(MAX(IF({op} = '{CREATE}', {position}, NULL)) OVER (",
             f"    PARTITION BY {', '.join(keys)} ORDER BY {rising} ROWS UNBOUNDED PRECEDING",
             "  ), '') AS _lakedrop_inserted FROM _history AS t",
             "), _moves AS (",
             f"  SELECT DISTINCT {new}, {old}",
             f"  FROM (SELECT * FROM _lives AS t WHERE {op} = '{CREATE}' AND ({lacks})) AS a",
-            f"  JOIN _lives AS t ON {place} = a._lakedrop_inserted",
+            f"  JOIN _lives AS t ON {position} = a._lakedrop_inserted",
             f"  WHERE {op} = '{DELETE}' AND t._lakedrop_inserted < a._lakedrop_inserted",
             "), _ancestors AS (",
             f"  SELECT * FROM _moves UNION ALL SELECT {new}, {', '.join(f't.{name}_old' for name in life)}",
