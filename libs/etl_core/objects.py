@@ -56,6 +56,7 @@ PARTITIONS = Kind("partitions/{load}.json", "Partitions", "sweep", "Stays: repla
 GROUP = Kind("groups/{run}.json", "Group", "job", "Deleted once all that was queued before it has ended")
 LINEAGE = Kind("outbox/{receiver}/{load}.json", "Announcement", "job, trigger", "Deleted once delivered")
 LINEAGE_PAGE = Kind("outbox/{receiver}/{loads}.page", "Announcements", "job", "Deleted once delivered")
+REFRESH_LINEAGE = Kind("outbox/{receiver}/{task}.refresh", "RefreshAnnouncement", "job", "Deleted once delivered")
 MESSAGES = Kind("outbox/pubsub/{time}-{loads}.json", "Endings", "trigger", "Deleted once Pub/Sub has taken it")
 
 # Schemas.
@@ -91,6 +92,13 @@ REBUILD_FILE = Kind(
     "job, trigger",
     "Deleted at the rebuild's end",
 )
+
+# Stored current tables.
+REFRESHED = Kind("current/{table}/refreshed.json", "Refreshed", "job, sweep", "Replaced at each refresh")
+CURRENT_PART = Kind(
+    "current/{table}/parts/{version}/{name}", "rows, or empty for a BigQuery table", "job", "Deleted by a later refresh"
+)
+OUTDATED = Kind("current/{table}/outdated/{task}", "empty", "job", "Deleted once a refresh has read the whole table")
 
 # Iceberg.
 ICEBERG_ADDED = Kind("iceberg/{uuid}/added/{load}", "empty", "job", "Stays: a late job cannot add the load again")

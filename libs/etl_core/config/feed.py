@@ -19,6 +19,7 @@ SNAPSHOT = "_snapshot"
 
 _PATH = matching(PATH_PATTERN, 'keys with dots between them, such as order.id or "a.b".c')
 _DURATION = r"([1-9][0-9]{0,5})([smhd])"
+_INTERVAL = matching(_DURATION, "a time such as 90s, 15m, 2h or 1d")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -100,7 +101,8 @@ class Feed:
     deleted_when: Annotated[dict[str, Any], table('{ op = "d" }')] = field(default_factory=dict)
     unwrap: Annotated[str | None, one_of("debezium", "datastream")] = None
     snapshot: Annotated[bool, FLAG] = False
-    expect_every: Annotated[str | None, matching(_DURATION, "a time such as 90s, 15m, 2h or 1d")] = None
+    refresh_every: Annotated[str | None, _INTERVAL] = None
+    expect_every: Annotated[str | None, _INTERVAL] = None
     # Whether hidden files, such as `.a.json`, are loaded rather than passed over.
     takes_hidden: bool = False
     # The id of the rebuild that made the table, where the caller has looked it up.
@@ -139,8 +141,12 @@ class Feed:
 
     @property
     def expected_interval(self) -> timedelta | None:
-        found = re.fullmatch(_DURATION, self.expect_every or "")
-        return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None
+        return duration(self.expect_every)
+
+
+def duration(text: str | None) -> timedelta | None:
+    found = re.fullmatch(_DURATION, text or "")
+    return timedelta(seconds=int(found[1]) * _SECONDS[found[2]]) if found else None
 
 
 # The keys of a feed in lakedrop.toml, and what each allows.

@@ -39,6 +39,8 @@ class TaskKind:
     is_of_one_feed: bool = True
     # Whether it waits for tasks of its kind, and for a swap, on the same table.
     takes_turns: bool = True
+    # Another kind that counts as its own for that.
+    turns_with: str = ""
     # Whether its end is published to the stage's topic.
     is_announced: bool = True
     # Whether it makes a new version of the table under the deployed rules, and starts again if those change.
@@ -90,6 +92,14 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "abandon": StepKind(f"is giving up widening columns, {_FILES_WAIT}", None, holds_table=True),
         },
         is_announced=False,
+    ),
+    "refresh": TaskKind(
+        "refresh",
+        "etl_loader.tasks.refresh:Refresh",
+        # The sweep asks again, and meanwhile no other task has to wait for it.
+        {"refresh": StepKind("is bringing its current table up to date", gives_up_after="failures")},
+        # Halfway through a widening, the table's files have two types for one column.
+        turns_with="rewrite",
     ),
     "compact": TaskKind(
         "compaction",

@@ -13,7 +13,7 @@ from etl_core.model.task_kinds import END, TASK_KINDS, StepKind, TaskKind
 
 _ENDED = StepKind("has ended", None)
 # The keys of a feed that have no bearing on the rows that a file gives. Any other key, a future one too, is a rule.
-_NOT_RULES = ("files", "exclude", "engine", "on_overwrite", "expect_every")
+_NOT_RULES = ("files", "exclude", "engine", "on_overwrite", "refresh_every", "expect_every")
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,8 @@ class ActiveTask:
         So do two that may hold it, or each would wait for the other to end.
         """
         both_hold = self.task.spec.may_hold_table and new.task.spec.may_hold_table
-        return self.shares_a_table_with(new) and (bool(self.held_table) or both_hold or self.task.kind == new.task.kind)
+        ours, theirs = (one.task.spec.turns_with or one.task.kind for one in (self, new))
+        return self.shares_a_table_with(new) and (bool(self.held_table) or both_hold or ours == theirs)
 
     def is_outdated(self, stage: Stage) -> bool:
         """Whether it is filling a table under rules that are no longer the deployed ones."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from etl_core import objects
+from etl_core.config.feed import DestinationName
 from etl_core.config.lineage import Receiver
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, digest
@@ -40,6 +41,16 @@ class Announcements:
     @property
     def name(self) -> str:
         return objects.LINEAGE_PAGE.name(self.items[0].receiver, digest([item.load.id for item in self.items]))
+
+
+@dataclass(frozen=True)
+class RefreshAnnouncement:
+    """The lineage event of a stored current table's refresh, which is still to be sent."""
+
+    task_id: str
+    feed: str
+    destination: DestinationName
+    at: datetime
 
 
 def announcements_in(stored: Stored) -> tuple[Announcement, ...]:

@@ -16,6 +16,7 @@ from etl_core.gcp.storage import GcsBucket, MissingFileError
 from etl_core.model.loads import SourceFile
 from etl_core.state.bucket import Bucket
 from etl_loader.destinations.changes import Bounds, Change, Remove, Reshape
+from etl_loader.staging.engine import Distributed, Engine
 from etl_loader.staging.writers import parquet_writer
 
 T = TypeVar("T")
@@ -74,6 +75,15 @@ class RewriteRun:
         small = [file for file, size in sizes.items() if size <= _SMALL_FILE_BYTES]
         done = dict(zip(small, in_threads(partial(work, store), small), strict=True))
         return [done[file] if file in done else work(store, file) for file in sizes]
+
+
+def cluster_of(engine: Engine) -> Cluster:
+    return engine.spread if isinstance(engine, Distributed) else _needs_spark
+
+
+def _needs_spark(*_: object) -> list[object]:
+    """On the express lane, any such error sends the step to a batch."""
+    raise LakedropError("The table is too large to be rewritten on the express lane.")
 
 
 def rewrite_in_place(

@@ -124,11 +124,16 @@ class ParquetDestination:
         return [row for content in contents for row in pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()]
 
     def rows_of(self, load: Load) -> Iterator[dict[str, Any]]:
-        own = (file for prefix in self._prefixes(load) for file in self.processed.files(prefix))
-        for file in chain(own, self._shared_files([load])):
+        for file in self.files_of([load]):
             with self.processed.open_version(file) as content:
                 batches = pq.ParquetFile(content).iter_batches(_ROWS_AT_A_TIME, use_threads=False)
                 yield from rows_with_id(batches, load.id)
+
+    def files_of(self, loads: Sequence[Load]) -> list[SourceFile]:
+        """The files that have these loads' rows, perhaps among others."""
+        prefixes = chain(*self.state.each(self._prefixes, loads))
+        own = self.processed.each(lambda prefix: list(self.processed.files(prefix)), prefixes)
+        return [*chain(*own), *self._shared_files(loads)]
 
     def rebuilt(self, version: str) -> "ParquetDestination":
         # In the state bucket, which no reader and no catalog looks at.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from etl_core.config.feed import SNAPSHOT, Feed
 from etl_loader.keys.fields import FieldPath, KeyFields, sort_key_of
 from etl_loader.schema.columns import Columns, Schema, live
+from etl_loader.schema.values import json_text
 from etl_loader.streams.events import CHANGED_AT, OP, POSITION, UNCHANGED
 from etl_loader.streams.unwrapper import stream_of
 
@@ -116,6 +117,14 @@ class Current:
             changes = ChangeLog(op, position, changed_at, bool(position) and not feed.order_by, unchanged)
         snapshot = next(iter(values((SNAPSHOT,))), None) if feed.snapshot else None
         return cls(tuple(map(values, fields.key)), tuple(order), deletes, changes, snapshot)
+
+
+def compared_with(column: Value, wanted: Any) -> Any:
+    """What the column must equal in a delete: a number or a boolean, or else the text that its own text must."""
+    is_number = column.type.startswith(("integer", "float", "decimal")) and type(wanted) in (int, float)
+    if is_number or (column.type == "boolean" and type(wanted) is bool):
+        return wanted
+    return wanted if isinstance(wanted, str) and column.type != "json" else json_text(wanted)
 
 
 def _table_columns(inputs: Columns, outputs: Columns, path: FieldPath) -> Iterator[Value]:

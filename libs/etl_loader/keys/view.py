@@ -2,16 +2,14 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from etl_loader.keys.current import TIME_SPELLINGS, ChangeLog, Current, Order, Unchanged, Value
+from etl_loader.keys.current import TIME_SPELLINGS, ChangeLog, Current, Order, Unchanged, Value, compared_with
 from etl_loader.keys.fields import PRESENT
 from etl_loader.schema.values import json_text
 from etl_loader.streams.events import CREATE, DELETE, TRUNCATE
 from etl_loader.streams.unwrapper import PLACEHOLDER
-
-_NUMBER_TYPES = ("integer", "float", "decimal")
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,22 @@ def current_rows(table: str, current: Current, dialect: Dialect) -> str:
     if current.is_empty:
         return f"SELECT * FROM {query.table} AS t WHERE FALSE"
     return "\n".join(query.of_changes(current.changes) if current.changes else query.of_records())
+
+
+def needed_rows(table: str, current: Current, dialect: Dialect) -> str:
+    """A query for the rows on which the current ones can still depend, whatever else arrives.
+
+    For change events that holds only while positions order them, and while there are no `moved_rows`.
+    """
+    if current.changes and not current.is_empty:
+        return _Query(table, current, dialect).needed(current.changes)
+    return current_rows(table, replace(current, deletes=()), dialect)
+
+
+def moved_rows(table: str, current: Current, dialect: Dialect) -> str | None:
+    """A query for the inserts that lack values, being changes of key. None if no row can lack any."""
+    query, log = _Query(table, current, dialect), current.changes
+    return f"SELECT 1 AS found FROM {query.table} AS t WHERE {query.is_move(log)}" if log and log.unchanged else None
 
 
 class _Query:
@@ -102,13 +116,27 @@ class _Query:
         lines += [f"SELECT t.* {self._dialect.without} ({', '.join([*hidden, *values])}) REPLACE ({replaced})"]
         return [*lines, "FROM _filled AS t WHERE TRUE", *self._greatest(partition, order)]
 
+    def needed(self, log: ChangeLog) -> str:
+        assert log.position
+        op, time, is_read = self._sql(log.op), self._sql(log.changed_at), f"{self._sql(log.position)} = ''"
+        order = [f"IF({is_read}, {time}, NULL)", *self._order]
+        real = (f"({op} = '{DELETE}' OR {self._is_unchanged(each)}) IS NOT TRUE" for each in log.unchanged)
+        firsts = (
+            f"ROW_NUMBER() OVER (PARTITION BY {', '.join(self._keys)}, {is_read} ORDER BY {_descending(terms)}) = 1"
+            for terms in (order, [time, *order], *([test, *order] for test in real))
+        )
+        tests = [f"{op} = '{TRUNCATE}'", *([self.is_move(log)] if log.unchanged else ()), *firsts]
+        return f"SELECT * FROM {self.table} AS t WHERE TRUE\nQUALIFY " + "\n  OR ".join(tests)
+
+    def is_move(self, log: ChangeLog) -> str:
+        return f"{self._sql(log.op)} = '{CREATE}' AND ({' OR '.join(map(self._is_unchanged, log.unchanged))})"
+
     def _with_earlier_keys(self, log: ChangeLog, keys: list[str], order: list[str], position: str) -> list[str]:
         """Steps that end in `_versions`: each row, and its copy for each key that it went on to have.
 
         A key and the position of its insert identify one life of a row.
         """
         op, life = self._sql(log.op), [*keys, "_lakedrop_inserted"]
-        lacks = " OR ".join(map(self._is_unchanged, log.unchanged))
         rising = ", ".join(f"{term} NULLS FIRST" for term in order)
         new, old = (", ".join(pattern.format(name) for name in life) for pattern in ("a.{0}", "t.{0} AS {0}_old"))
         follows = " AND ".join(f"t.{name} = a.{name}_old" for name in life)
@@ -119,7 +147,7 @@ class _Query:
             "  ), '') AS _lakedrop_inserted FROM _history AS t",
             "), _moves AS (",
             f"  SELECT DISTINCT {new}, {old}",
-            f"  FROM (SELECT * FROM _lives AS t WHERE {op} = '{CREATE}' AND ({lacks})) AS a",
+            f"  FROM (SELECT * FROM _lives AS t WHERE {self.is_move(log)}) AS a",
             f"  JOIN _lives AS t ON {position} = a._lakedrop_inserted",
             f"  WHERE {op} = '{DELETE}' AND t._lakedrop_inserted < a._lakedrop_inserted",
             "), _ancestors AS (",
@@ -168,14 +196,12 @@ class _Query:
     def _has(self, values: tuple[Value, ...], wanted: Any) -> str:
         tests = []
         for value in values:
-            is_number = value.type.startswith(_NUMBER_TYPES) and type(wanted) in (int, float)
             if wanted == PRESENT:
                 tests.append(f"{self._sql(value)} IS NOT NULL")
-            elif is_number or (value.type == "boolean" and type(wanted) is bool):
-                tests.append(f"{self._sql(value)} = {json.dumps(wanted)}")
+            elif isinstance(operand := compared_with(value, wanted), str):
+                tests.append(f"CAST({self._sql(value)} AS STRING) = {self._dialect.string(operand)}")
             else:
-                text = wanted if isinstance(wanted, str) and value.type != "json" else json_text(wanted)
-                tests.append(f"CAST({self._sql(value)} AS STRING) = {self._dialect.string(text)}")
+                tests.append(f"{self._sql(value)} = {json.dumps(operand)}")
         return f"({' OR '.join(tests) or 'FALSE'})"
 
     def _sql(self, value: Value) -> str:

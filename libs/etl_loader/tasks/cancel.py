@@ -6,6 +6,7 @@ from etl_core.model.loads import Failed, Load, Manifest
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.state.activity import EndedIndex
 from etl_core.state.bucket import copy_numbered, delete_prefix
+from etl_core.state.current import mark_outdated
 from etl_core.state.documents import encode
 from etl_core.state.outbox import Endings
 from etl_loader.tasks.steps import TaskRun
@@ -20,6 +21,8 @@ class LoadCancellation(TaskRun):
         if last is None:
             reason = f"{name} waits for an earlier load of that name. Cancel that one first: lakedrop cancel {name}"
             return self.step.end(TaskOutcome("failed", reason))
+        # A refresh may have read some of its rows before they were withdrawn.
+        mark_outdated(self.job.ledger.state, self.task.feed, self.task.id)
         self._leave_queue(last)
         if last.state == "loaded":
             message = f"{name} had reached its table already, and is loaded. `lakedrop unload` takes it out."

@@ -7,16 +7,15 @@ stored last: until then, every load reads under the old ones.
 from dataclasses import replace
 from functools import cached_property
 
-from etl_core.errors import LakedropError
 from etl_core.model.tasks import Step, TaskOutcome
+from etl_core.state.current import mark_outdated
 from etl_loader.destinations.changes import Reshape
-from etl_loader.destinations.file_rewrite import RewriteRefusedError, RewriteRun
+from etl_loader.destinations.file_rewrite import RewriteRefusedError, RewriteRun, cluster_of
 from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import Atomic
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.store import SchemaStore
 from etl_loader.schema.widening import stored_columns, widened
-from etl_loader.staging.engine import Distributed
 from etl_loader.tasks.steps import TaskRun
 
 # A larger table's older files are left as they are, since every new column would cost a rewrite of all of them.
@@ -99,6 +98,7 @@ class Rewrite(TaskRun):
         return Reshape(stored_columns(schema, feed), stored_columns(wider, feed)) if wider else None
 
     def _store_new_types(self) -> None:
+        mark_outdated(self.job.ledger.state, self.task.feed, self.task.id)
         while (wider := self._widened(self._schemas.latest())) and self.is_current:
             self._schemas.save_successor(wider)
         if self.task.feed.destination == "bigquery":
@@ -106,14 +106,7 @@ class Rewrite(TaskRun):
             self.job.destination.rewrite(Reshape((), ()), self._run())
 
     def _run(self) -> RewriteRun:
-        engine = self.job.engine
-        cluster = engine.spread if isinstance(engine, Distributed) else _needs_spark
-        return RewriteRun(self.task.id, lambda: self.is_current, cluster)
+        return RewriteRun(self.task.id, lambda: self.is_current, cluster_of(self.job.engine))
 
     def _end(self, message: str, files: int = 0) -> Step:
         return self.step.end(TaskOutcome("done", message, files))
-
-
-def _needs_spark(*_: object) -> list[object]:
-    """On the express lane, any such error sends the step to a batch."""
-    raise LakedropError("The table is too large to be rewritten on the express lane.")

@@ -20,12 +20,12 @@ from etl_core.config.stage import Stage
 from etl_core.errors import FormatError, LakedropError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
 from etl_core.state.bucket import Stored
-from etl_core.state.documents import encode
+from etl_core.state.documents import decode, encode
 from etl_core.state.iceberg import table_folder
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement, announcements_in
+from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement, RefreshAnnouncement, announcements_in
 from etl_loader.schema.store import SchemaStore, with_columns
-from etl_trigger.outbox.lineage_event import Json, load_event
+from etl_trigger.outbox.lineage_event import Json, load_event, refresh_event
 from etl_trigger.outbox.senders import Connect, Sender
 from etl_trigger.outbox.topic import Topic
 
@@ -66,7 +66,12 @@ class Delivery:
 
     def _send_lineage(self, sender: Sender, stored: Stored) -> None:
         """Sends an object's events. Those of a page that fail while others pass become objects of their own."""
-        state, items = self._ledger.state, announcements_in(stored)
+        state = self._ledger.state
+        if stored.name.endswith(".refresh"):
+            refresh = decode(RefreshAnnouncement, stored.text, stored.name)
+            sender.send(refresh_event(self._stage, refresh, partial(table_folder, state)))
+            return
+        items = announcements_in(stored)
         events = list(self._events(items))
         if len(events) > 1 and sender.send_all([event for _, event in events]):
             return

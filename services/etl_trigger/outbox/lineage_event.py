@@ -1,21 +1,21 @@
-"""The OpenLineage event of a load."""
+"""The OpenLineage events of a load and of a refresh."""
 
 import json
 import re
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from etl_core.config.feed import feed_names
+from etl_core.config.feed import DestinationName, feed_names
 from etl_core.config.globs import fixed_folder
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import table_location
 from etl_core.lineage.spark_properties import NAMESPACE
-from etl_core.model.loads import STAGING, Load, Manifest, Staged
-from etl_core.state.outbox import Announcement
+from etl_core.model.loads import STAGING, Load, Manifest, Staged, digest
+from etl_core.state.outbox import Announcement, RefreshAnnouncement
 from etl_core.surrogates import escape_surrogates
 
 Json = dict[str, Any]
@@ -60,14 +60,8 @@ def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, tab
             keys = keys | manifest.staged.absent_keys
         else:
             job += ".failures"
-    kind = _facet("2-0-4", "JobTypeJobFacet", processingType="BATCH", integration="LAKEDROP", jobType="JOB")
-    return {
+    return _run(stage, job, load.id, manifest.committed_at, _run_facets(stage, announcement, manifest)) | {
         "eventType": "COMPLETE" if manifest.staged else "FAIL",
-        "eventTime": _time(manifest.committed_at),
-        "producer": _PRODUCER,
-        "schemaURL": f"{_CORE}/RunEvent",
-        "run": {"runId": run_id(load), "facets": _run_facets(stage, announcement, manifest)},
-        "job": {"namespace": NAMESPACE, "name": job, "facets": {"jobType": kind}},
         "inputs": inputs,
         # A failed file feeds nothing, and receivers would draw an edge to any output that it named.
         "outputs": [_output(stage, load, manifest.staged, _column_sources(sources, keys), table_folder)]
@@ -76,11 +70,32 @@ def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, tab
     }
 
 
+def refresh_event(stage: Stage, refresh: RefreshAnnouncement, table_folder: Callable[[str], str | None]) -> Json:
+    """The edge from a feed's table to its stored current table."""
+    source, target = (
+        _table(stage, refresh.destination, name, table_folder(name) if refresh.destination == "iceberg" else None)
+        for name in (refresh.feed, f"{refresh.feed}_current")
+    )
+    run = _run(stage, f"{stage.prefix}-etl-refresh-{refresh.feed}", digest(refresh.task_id), refresh.at, {})
+    return run | {"eventType": "COMPLETE", "inputs": [source], "outputs": [target]}
+
+
+def _run(stage: Stage, job: str, hex_id: str, at: datetime, facets: Json) -> Json:
+    kind = _facet("2-0-4", "JobTypeJobFacet", processingType="BATCH", integration="LAKEDROP", jobType="JOB")
+    # DataHub refuses an event from a producer that it does not know, unless this facet names one.
+    engine = _facet("1-1-1", "ProcessingEngineRunFacet", name="lakedrop", version=stage.release)
+    return {
+        "eventTime": _time(at),
+        "producer": _PRODUCER,
+        "schemaURL": f"{_CORE}/RunEvent",
+        "run": {"runId": str(uuid.UUID(hex_id)), "facets": {"processing_engine": engine, **facets}},
+        "job": {"namespace": NAMESPACE, "name": job, "facets": {"jobType": kind}},
+    }
+
+
 def _run_facets(stage: Stage, announcement: Announcement, manifest: Manifest) -> Json:
     outcome = manifest.staged or manifest.failed
     facets = {
-        # DataHub refuses an event from a producer that it does not know, unless this facet names one.
-        "processing_engine": _facet("1-1-1", "ProcessingEngineRunFacet", name="lakedrop", version=stage.release),
         "lakedrop_load": {
             "_producer": _PRODUCER,
             "_schemaURL": f"{_CORE}/RunFacet",
@@ -106,14 +121,19 @@ def _run_facets(stage: Stage, announcement: Announcement, manifest: Manifest) ->
 
 
 def _output(stage: Stage, load: Load, staged: Staged, sources: Json, table_folder: str | None) -> Json:
-    dataset = table_location(stage, load.destination, load.feed).lineage_dataset()
+    dataset = _table(stage, load.destination, load.feed, table_folder)
     written = _facet("1-0-2", "OutputStatisticsOutputDatasetFacet", rowCount=staged.counts.rows)
-    facets = _column_facets(staged, sources)
-    if table_folder:
-        # As Spark's listener names an Iceberg table: by its folder, with a link to its name in the catalog.
-        facets |= {"symlinks": _facet("1-0-1", "SymlinksDatasetFacet", identifiers=[dataset | {"type": "TABLE"}])}
-        dataset = _folder_dataset(table_folder)
+    facets = _column_facets(staged, sources) | dataset["facets"]
     return {**dataset, "facets": facets, "outputFacets": {"outputStatistics": written}}
+
+
+def _table(stage: Stage, destination: DestinationName, name: str, folder: str | None) -> Json:
+    dataset = table_location(stage, destination, name).lineage_dataset()
+    if not folder:
+        return {**dataset, "facets": {}}
+    # As Spark's listener names an Iceberg table: by its folder, with a link to its name in the catalog.
+    links = _facet("1-0-1", "SymlinksDatasetFacet", identifiers=[dataset | {"type": "TABLE"}])
+    return {**_folder_dataset(folder), "facets": {"symlinks": links}}
 
 
 def _folder_dataset(uri: str) -> dict[str, str]:

@@ -148,6 +148,7 @@ def load_message(stage: Stage, last: Entry, partitions: Sequence[Partitions]) ->
 
 def task_message(stage: Stage, task: EndedTask) -> Json:
     outcome = task.outcome
+    changes = outcome.files if task.kind == "refresh" else outcome.rows
     return {
         "id": task.id,
         "kind": task.kind,
@@ -157,7 +158,7 @@ def task_message(stage: Stage, task: EndedTask) -> Json:
         "file": task.files[0] if len(task.files) == 1 else None,
         "files": list(task.files),
         "state": outcome.state,
-        "changed": outcome.state == "done" and (task.kind == "rebuild" or outcome.rows > 0),
+        "changed": outcome.state == "done" and (task.kind == "rebuild" or changes > 0),
         "counts": {"files": outcome.files, "rows": outcome.rows},
         "partitions": None,
         "new_columns": [],

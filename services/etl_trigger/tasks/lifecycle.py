@@ -20,6 +20,7 @@ from etl_core.state.iceberg import MaintenanceSchedule
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import EndedTask, Endings
 from etl_core.state.tasks import Requests
+from etl_trigger.tasks.refreshes import request_refreshes
 
 # How long an ended task's steps and outcome stay. No job lives so long, so none can conclude a step again.
 KEPT_FOR = timedelta(days=30)
@@ -30,6 +31,7 @@ _MOST_NAMED = 100
 def advance_tasks(stage: Stage, ledger: Ledger, running_loads: Collection[Load], problems: list[str]) -> bool:
     """Moves every task on, and returns whether any has changed. `running_loads` are those of the plans in slots."""
     _request_maintenance(stage, ledger)
+    request_refreshes(stage, ledger)
     tasks = ledger.tasks
     # The list comes first: if a task ends after this, the write below fails, and cannot admit it again.
     before, stored = tasks.read_list()

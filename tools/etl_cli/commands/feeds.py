@@ -1,6 +1,6 @@
 """`lakedrop feeds`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import typer
@@ -49,9 +49,14 @@ def _of_stage(target: Target) -> list[dict[str, Any]]:
         _describe(
             feed, totals[name], target.output_of(feed), is_late(feed, totals[name].last_landed_at or made_at, now)
         )
+        | {"current_output": _current_output(target, feed)}
         | table_details(target.google, table_location(target.stage, feed.destination, name))
         for name, feed in declared.items()
     ]
+
+
+def _current_output(target: Target, feed: Feed) -> str | None:
+    return target.output_of(replace(feed, name=f"{feed.name}_current")) if feed.refresh_every else None
 
 
 def _declared(choice: StageChoice) -> list[dict[str, Any]]:
@@ -63,8 +68,8 @@ def _declared(choice: StageChoice) -> list[dict[str, Any]]:
 
 def _describe(feed: Feed, totals: FeedTotals, output: str | None, late: bool) -> dict[str, Any]:
     landed_at = totals.last_landed_at and totals.last_landed_at.isoformat(timespec="milliseconds")
-    described = {"name": feed.name, "destination": feed.destination, "output": output, **asdict(totals)}
-    return described | {"last_landed_at": landed_at, "late": late}
+    described = {"name": feed.name, "destination": feed.destination, "output": output, "current_output": None}
+    return described | {**asdict(totals), "last_landed_at": landed_at, "late": late}
 
 
 def _row(feed: dict[str, Any]) -> list[Text]:

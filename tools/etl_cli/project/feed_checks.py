@@ -23,6 +23,8 @@ def feed_problems(feed: Feed, folder: Path) -> Iterator[Problem]:
         yield "schema_file", f"names {folder / feed.schema_file}, which is not a file. Give its path from {folder}."
     yield from (("csv", fault) for fault in csv_faults(feed.csv))
     yield from _envelope_problems(feed)
+    if feed.refresh_every and not feed.has_current:
+        yield "refresh_every", 'needs something that says which rows are current: key = "id", or snapshot = true.'
     if feed.snapshot and feed.unwrap:
         yield "snapshot", "is for files that hold a whole table, and unwrap is for its changes. Take one of them out."
     declarations = None

@@ -15,6 +15,8 @@ from etl_cli.output.terminal import console, say
 from etl_cli.targets.target import Target
 from etl_core.model.loads import Load, digest
 from etl_core.model.tasks import Task
+from etl_core.state.activity import Activity
+from etl_core.state.current import RefreshRecord
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
@@ -49,6 +51,7 @@ def wait_for(target: Target, files: Sequence[AwaitedLoad], *, quiet: bool) -> li
         others = [file for file in sorted(queued.keys() - files) if _can_move(target, queued[file])]
         _follow(target, others, lambda report: report.ended or report.error is not None, quiet=quiet)
     _await_rewrites(target)
+    await_refreshes(target)
     target.settle({report.batch_id for report in reports if report.batch_id})
     return reports
 
@@ -68,6 +71,20 @@ def _await_rewrites(target: Target) -> None:
     for task, _ in target.ledger.tasks.requests().tasks.values() if target.folder else ():
         if task.kind == "rewrite":
             wait_for_task(target, task, quiet=True)
+
+
+def await_refreshes(target: Target) -> None:
+    """On a local stage, brings the stored current tables up to date, and says which could not be."""
+    ledger = target.ledger
+    for feed in (feed for feed in target.stage.feeds.values() if feed.refresh_every and target.folder):
+        for task, _ in ledger.tasks.requests().tasks.values():
+            if task.kind == "refresh" and task.feed.name == feed.name:
+                wait_for_task(target, task, quiet=True)
+        record = RefreshRecord(ledger.state, feed)
+        if record.is_behind(Activity(ledger, record.last.read_at).refresh()):
+            report = wait_for_task(target, request_task(target, "refresh", feed=feed), quiet=True)
+            if report.state != "done":
+                say(report.message, "red", errors=True)
 
 
 def _can_move(target: Target, load: Load) -> bool:

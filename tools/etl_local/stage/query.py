@@ -47,8 +47,11 @@ def connect(folder: Path, stage: Stage) -> "DuckDBPyConnection":
     connection = open_duckdb(place)
     for name, rows in queries.items():
         connection.execute(f"CREATE VIEW {identifier(name)} AS {rows}")
-        if stage.feeds[name].has_current:
-            _create_current_view(connection, stage.feeds[name], bucket_folder(place, stage.state_bucket))
+        feed, current = stage.feeds[name], view_name(name)
+        if feed.refresh_every and (stored := rows_query(place, table_location(stage, feed.destination, current))):
+            connection.execute(f"CREATE VIEW {identifier(current)} AS {stored}")
+        elif feed.has_current:
+            _create_current_view(connection, feed, bucket_folder(place, stage.state_bucket))
     return connection
 
 

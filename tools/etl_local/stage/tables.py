@@ -46,7 +46,11 @@ def _parquet_rows(folder: Path, location: ParquetLocation) -> str | None:
 
 def _bigquery_rows(folder: Path, location: BigQueryLocation) -> str | None:
     found = _record(folder, TABLE_KIND, location.address())
-    return select_rows(Table(**found), cloud_folder(folder, "tables")) if found else None
+    return (
+        select_rows(Table(**found), cloud_folder(folder, "tables"))
+        if found and "view" not in found["resource"]
+        else None
+    )
 
 
 def _iceberg_rows(folder: Path, location: IcebergLocation) -> str | None:

@@ -37,7 +37,7 @@ class BigQueryDestination:
 
     @property
     def _view(self) -> str | None:
-        return view_name(self.location.table) if self.feed.has_current else None
+        return view_name(self.location.table) if self.feed.has_current and not self.feed.refresh_every else None
 
     def part_format(self) -> PartFormat:
         return PartFormat(partition_columns=True)

@@ -8,7 +8,7 @@ from etl_core.config.feed import Feed
 from etl_core.model.loads import digest
 from etl_core.state.partitions import Partitions
 from etl_loader.keys.current import Current
-from etl_loader.keys.view import GOOGLE_SQL, current_rows
+from etl_loader.keys.view import GOOGLE_SQL, current_rows, moved_rows, needed_rows
 from etl_loader.schema.columns import Columns, Schema
 from etl_loader.schema.types import EXACT_INTEGERS
 
@@ -70,9 +70,25 @@ def drop_statement(table: str) -> str:
 
 def view_query(table: str, feed: Feed, schema: Schema, fields: Fields) -> str:
     """The query of `<feed>_current`. It changes with the columns, since BigQuery lists a view's anew only then."""
-    present = set(_paths(fields))
+    present = set(field_paths(fields))
     header = f"{VIEW_HEADER} {digest(*sorted(present), *_types(fields))}\n"
     return header + current_rows(table, Current.of(feed, schema, present), GOOGLE_SQL)
+
+
+def merge_query(table: str, current: Current, part: str | None, new: Sequence[Partitions]) -> str:
+    """The rows that a stored current table needs: of the table, or of `part` and the loads in @load_ids."""
+    if part is None:
+        return needed_rows(table, current, GOOGLE_SQL)
+    of_loads = " OR ".join(f"({condition})" for partitions in new for condition in _of_loads(partitions))
+    return (
+        f"WITH _rows AS (\n  SELECT * FROM `{part}` AS t WHERE NOT (t._load_id IN UNNEST(@load_ids))\n"
+        f"  UNION ALL SELECT * FROM `{table}` AS t WHERE {of_loads}\n)\n{needed_rows('_rows', current, GOOGLE_SQL)}"
+    )
+
+
+def move_query(part: str, current: Current) -> str | None:
+    """Finds a row that has taken another key and left out values. None if the feed can have none."""
+    return (rows := moved_rows(part, current, GOOGLE_SQL)) and f"{rows} LIMIT 1"
 
 
 def _types(fields: Fields) -> Iterator[str]:
@@ -81,7 +97,7 @@ def _types(fields: Fields) -> Iterator[str]:
         yield from _types(field.get("fields", ()))
 
 
-def _paths(fields: Fields, prefix: str = "") -> Iterator[str]:
+def field_paths(fields: Fields, prefix: str = "") -> Iterator[str]:
     for field in fields:
         yield prefix + field["name"]
-        yield from _paths(field.get("fields", ()), f"{prefix}{field['name']}.")
+        yield from field_paths(field.get("fields", ()), f"{prefix}{field['name']}.")

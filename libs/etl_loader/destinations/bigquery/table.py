@@ -164,6 +164,34 @@ class BigQueryTable:
         """Creates or updates a view beside the table, with the query for the fields that the table has by then."""
         _with_retries(f"Updating the view {name}", partial(self._keep_view, name, query))
 
+    def keep_table(self, name: str, schema: Fields) -> str:
+        """Creates a table beside this one, in place of any view of the feed's, unless it exists. Returns when."""
+        from google.cloud.bigquery import SchemaField, Table
+
+        with _calling(f"Creating the table {name}"):
+            if (table := self._own_view(name)) is not None and table.view_query:
+                self._client.delete_table(table, not_found_ok=True, timeout=call_timeout())
+            if table is None or table.view_query:
+                table = Table(self.beside(name)._id, [SchemaField.from_api_repr(field) for field in schema])
+                table.labels = {**self.labels, **self.owner.mark}
+                table = self._client.create_table(table, timeout=call_timeout())
+        return f"{table.created:%Y%m%d%H%M%S%f}"
+
+    def discard_beside(self, name: str) -> None:
+        """Deletes the table or view of that name, if it has the feed's mark."""
+        with _calling(f"Deleting the table {name}"), suppress(ForeignTableError):
+            if (found := self._own_view(name)) is not None:
+                self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
+
+    def fill(self, query: str, load_ids: Sequence[str], job_id: str) -> JobResult:
+        """Replaces the rows and columns with the query's, atomically. The caller checks whose the table is."""
+        from google.cloud.bigquery import ArrayQueryParameter, QueryJobConfig
+
+        config = QueryJobConfig(destination=self._id, write_disposition="WRITE_TRUNCATE", labels=dict(self.labels))
+        config.create_disposition = "CREATE_NEVER"
+        config.query_parameters = [ArrayQueryParameter("load_ids", "STRING", list(load_ids))] * bool(load_ids)
+        return self._run(job_id, partial(self._client.query, query, config, job_id=job_id, job_retry=None))
+
     def find_job(self, job_id: str) -> JobResult | None:
         """Waits for the job, if there is one, and starts none."""
         with _calling(f"Reading BigQuery job {job_id}"):
@@ -294,11 +322,11 @@ class BigQueryTable:
 
     def discard(self, view: str | None = None) -> None:
         """Deletes the view of that name and then the table, each unless it is missing or someone else's."""
-        views: list[Callable[[], Any]] = [partial(self._own_view, view)] if view else []
-        for find in [*views, self._own_table]:
-            with _calling(f"Deleting {self._id}"), suppress(ForeignTableError):
-                if (found := find()) is not None:
-                    self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
+        if view:
+            self.discard_beside(view)
+        with _calling(f"Deleting {self._id}"), suppress(ForeignTableError):
+            if (found := self._own_table()) is not None:
+                self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
 
     def _run(self, job_id: str, start: Callable[..., Any]) -> JobResult:
         if found := self.find_job(job_id):
@@ -385,7 +413,9 @@ class BigQueryTable:
         if (table := self._own_table()) is None:
             return
         wanted = query(_fields(table))
-        if view is None:
+        if view is None or not view.view_query:
+            # A table of that name is left from when the feed had refresh_every.
+            self.discard_beside(name)
             view = Table(self.beside(name)._id)
             view.view_query, view.labels = wanted, {**self.labels, **self.owner.mark}
             self._client.create_table(view, timeout=call_timeout())

@@ -8,7 +8,7 @@ import typer
 
 from etl_cli.output.task_reports import TaskReport, task_report
 from etl_cli.output.terminal import print_json, say, say_first
-from etl_cli.targets.progress import wait_for_task
+from etl_cli.targets.progress import await_refreshes, wait_for_task
 from etl_cli.targets.target import Target
 from etl_core.model.loads import SourceFile
 from etl_core.model.tasks import Task
@@ -20,6 +20,8 @@ _MOST_LISTED = 20
 
 def conclude_task(target: Target, task: Task, *, wait: bool, as_json: bool, wanted: str = "done") -> None:
     report = wait_for_task(target, task, quiet=as_json) if wait else task_report(target.ledger, task)
+    if wait and task.kind != "refresh":
+        await_refreshes(target)
     print_task(target, report, as_json=as_json)
     if wait and report.state != wanted:
         raise typer.Exit(1)

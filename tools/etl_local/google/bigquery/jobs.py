@@ -127,7 +127,7 @@ class Jobs:
         answer = {"jobReference": job["jobReference"], "jobComplete": True}
         if changed := job["statistics"].get("query", {}).get("numDmlAffectedRows"):
             return answer | {"numDmlAffectedRows": changed}
-        if job["statistics"].get("query", {}).get("statementType") in ("DROP_TABLE", "ALTER_TABLE"):
+        if job["statistics"].get("query", {}).get("statementType") != "SELECT":
             return answer
         if job["id"] not in self._results:
             raise ApiError(404, f"Not found: the results of job {job['id']} have expired.")

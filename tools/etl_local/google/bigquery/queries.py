@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from etl_local.google.bigquery.schema import Fields, altered, from_arrow, walk
-from etl_local.google.bigquery.tables import Table, Tables
+from etl_local.google.bigquery.tables import Table, Tables, table_id
 from etl_local.server.duckdb_sandbox import file_list, identifier, literal, open_duckdb
 from etl_local.server.folder import is_no_room
 from etl_local.server.json_api import ApiError, Json
@@ -78,6 +78,8 @@ def query(config: Json, tables: Tables, folder: Path) -> tuple[Table | Rows | Dr
         statements = connection.extract_statements(_translate(text, parameters, tables, folder))
         if [statement.type.name for statement in statements] != ["SELECT"]:
             raise ApiError(400, "The local stage runs one SELECT, or one DELETE with a WHERE.", reason="invalidQuery")
+        if "destinationTable" in config:
+            return _filled_table(connection, statements[0].query, config, tables, folder), {"query": {}}
         return _rows(connection, statements[0]), {"query": {"statementType": "SELECT"}}
 
 
@@ -150,6 +152,20 @@ def _delete(connection: Any, table: Table, where: str, folder: Path) -> tuple[Ta
             connection.execute(f"COPY (FROM ({kept}) {where} IS NOT TRUE) TO {literal(str(rest))}")
             files[rest.name] = left
     return replace(table, files=files), sum(count for _, count in hits)
+
+
+def _filled_table(connection: Any, select: str, config: Json, tables: Tables, folder: Path) -> Table:
+    """The query's destination, with the selected rows and columns in place of its own."""
+    from pyarrow.parquet import ParquetFile
+
+    if (config.get("createDisposition"), config.get("writeDisposition")) != ("CREATE_NEVER", "WRITE_TRUNCATE"):
+        raise ApiError(400, "The local stage writes a query's rows only with CREATE_NEVER and WRITE_TRUNCATE.")
+    table, path = tables.get(table_id(config["destinationTable"])), folder / f"{uuid.uuid4().hex}.parquet"
+    connection.execute(f"COPY ({select}\n) TO {literal(str(path))}")
+    with ParquetFile(path) as file:
+        fields, count = from_arrow(file.schema_arrow, ["NUMERIC", "BIGNUMERIC"]), file.metadata.num_rows
+    scales = {column: field.pop("fileScale") for column, field in walk(fields) if "fileScale" in field}
+    return Table(table.resource | {"schema": {"fields": fields}}, {path.name: count}, scales)
 
 
 def _rows(connection: Any, statement: Any) -> Rows:
