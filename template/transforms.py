@@ -1,10 +1,12 @@
-"""Spark steps between reading a file and publishing its rows. A feed names one in lakedrop.toml."""
+"""Steps between reading a file and publishing its rows. A feed names one in lakedrop.toml."""
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
 
-def trim_text(rows: DataFrame) -> DataFrame:
+def trim_text(rows: pa.Table) -> pa.Table:
     """Removes the spaces around each text value. Columns that start with _ are Lakedrop's, and stay as they are."""
-    text = [name for name, kind in rows.dtypes if kind == "string" and not name.startswith("_")]
-    return rows.withColumns({name: F.trim(name) for name in text})
+    for index, column in enumerate(rows.schema):
+        if column.type == pa.string() and not column.name.startswith("_"):
+            rows = rows.set_column(index, column, pc.utf8_trim_whitespace(rows[index]))
+    return rows

@@ -48,16 +48,23 @@ class SparkEngine:
         return self._spark.sparkContext.parallelize(groups, len(groups)).flatMap(on_executor.run).collect()
 
     def spread(self, work: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
-        slices = min(len(items), _SLICES_PER_CORE * self.cores)
-        return self._spark.sparkContext.parallelize(items, slices).map(partial(work, self._storage.bucket)).collect()
+        return self._map(partial(work, self._storage.bucket), items)
 
-    def load_transform(self, name: str, options: ReadOptions) -> Transform:
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = False) -> Transform:
+        # Here, so that the driver of a feed with no transform does not import Arrow.
+        from etl_loader.staging.transforms.arrow import ArrowFunction, ArrowTransformer
         from etl_spark.transform import Transformer
 
+        if takes_arrow:
+            return ArrowTransformer(ArrowFunction(name, options, self._storage, self._storage.fetch), self._map)
         return Transformer(self._spark, self._storage, options, name)
 
     def close(self) -> None:
         self._started.close()
+
+    def _map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        slices = min(len(items), _SLICES_PER_CORE * self.cores)
+        return self._spark.sparkContext.parallelize(items, slices).map(work).collect()
 
 
 def _grouped(tasks: list[Task], cores: int) -> list[list[Task]]:

@@ -13,7 +13,8 @@ import zipfile
 from functools import cache
 from pathlib import Path
 
-FOLDER = "lakedrop-project/"
+from etl_loader.staging.transforms.errors import FOLDER
+
 IMPORTER = f"from {__name__} import import_unpacked\n\nimport_unpacked(__name__, __file__)\n"
 
 

@@ -4,8 +4,8 @@ from pyspark.sql import Column as Expression
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from etl_loader.errors import BadFileError
 from etl_loader.schema.columns import MAX_DEPTH, Column, Columns
+from etl_loader.staging.transforms.checks import require_distinct
 
 _SPARK_TYPES = {"integer": "bigint", "float": "double", "json": "string", "bytes": "binary"}
 _TABLE_TYPES: dict[type[T.DataType], str] = {
@@ -27,9 +27,7 @@ def spark_type(columns: Columns) -> str:
 
 def table_columns(fields: list[T.StructField], depth: int = 1) -> Columns:
     """The table's columns for Spark's fields. It leaves out what has no type, such as `lit(None)`."""
-    names = [field.name.lower() for field in fields]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise BadFileError(f"returned two columns named {twice}. Rename or drop one.")
+    require_distinct(field.name for field in fields)
     return tuple(column for field in fields if (column := _table_column(field.name, field.dataType, depth)))
 
 

@@ -1,4 +1,4 @@
-"""Runs the user's transform on each file's conformed rows, and stages its result in their place."""
+"""Runs a Spark transform on each file's conformed rows, and stages its result in their place."""
 
 import importlib
 import pickle
@@ -15,16 +15,14 @@ from pyspark.sql import DataFrame, SparkSession
 from etl_core.errors import LakedropError
 from etl_core.model.loads import Counts, Load, StagedObject
 from etl_loader.errors import BadFileError
-from etl_loader.keys.fields import KeyFields, require_columns
 from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS, Columns, Schema
 from etl_loader.schema.growth import as_table_columns
-from etl_loader.schema.partitioning import partition_column
-from etl_loader.schema.widening import with_result_types
 from etl_loader.staging.cloud_storage import CloudStorage
 from etl_loader.staging.file_reading import FileReading
 from etl_loader.staging.sieve import Sieve
 from etl_loader.staging.tasks import ReadOptions
+from etl_loader.staging.transforms.checks import failing, grown_output, naming, own_columns
 from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
 from etl_spark.transform_errors import error_type, is_transient, report_failure
@@ -49,11 +47,9 @@ class Transformer:
         output, results = schema.output, []
         for file in files:
             if file.parts:
-                with _failing(file):
+                with failing(file):
                     frame, columns = self._applied(file, schema.input)
-                    partition_column(columns, self._options.feed.partition_by)
-                    require_columns(columns, schema.input, KeyFields.of(self._options.feed, schema.stream))
-                    output = self._options.grown_table(with_result_types(schema, output, columns), columns)
+                    output = grown_output(self._options, schema, output, columns)
                     results.append((file, frame, columns))
         if not any(file.error for file in files):
             with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
@@ -68,22 +64,16 @@ class Transformer:
         )
         with self._blaming("failed"):
             result = self._function(rows)
-        try:
+        with naming(self._name):
             if not isinstance(result, DataFrame):
                 raise BadFileError(f"returned {type(result).__name__}. It must return a DataFrame.")
-            kept = {(column.name, column.type, column.repeated) for column in table_columns(result.schema.fields)}
-            if lost := [column.name for column in ROW_COLUMNS if (column.name, column.type, False) not in kept]:
-                raise BadFileError(f"dropped or changed {' and '.join(lost)}. It must keep the source columns.")
-        except BadFileError as error:
-            raise BadFileError(f"The transform {self._name} {error.reason}") from None
-        ours = {column.name for column in SOURCE_COLUMNS}
-        return result, table_columns([field for field in result.schema.fields if field.name not in ours])
+            return result, own_columns(table_columns(result.schema.fields))
 
     def _write(self, file: FileReading, frame: DataFrame, columns: Columns) -> None:
         if self._done.get(file.load.id) == (file.parts, columns):
             return
         write = partial(_write_parts, self._storage, file.load, self._options, columns)
-        with _failing(file), self._blaming("failed"):
+        with failing(file), self._blaming("failed"):
             fitted = frame.select(*map(projected, columns), *(column.name for column in ROW_COLUMNS))
             receipts = fitted.coalesce(len(file.parts)).mapInArrow(write, "receipt binary").collect()
             parts, rows, left_out = zip(
@@ -104,14 +94,6 @@ class Transformer:
             if is_private:
                 raise LakedropError(f"The transform {self._name} was stopped by {error_type(error)}.") from None
             raise
-
-
-@contextmanager
-def _failing(file: FileReading) -> Iterator[None]:
-    try:
-        yield
-    except BadFileError as error:
-        file.fail(error)
 
 
 def _read_parts(

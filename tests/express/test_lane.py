@@ -57,7 +57,7 @@ def test_each_file_goes_to_its_engine_and_status_says_why(start):
     stage.drain()
 
     assert {report.name: (report.engine, report.engine_reason) for report in stage.reports()} == {
-        "small/a": ("express", "It is within express_max_bytes, and its feed has no transform."),
+        "small/a": ("express", "It is within express_max_bytes, and its feed needs no Spark."),
         "small/large": ("spark", "It has 9,000 bytes, and express_max_bytes is 1,000."),
         "small/packed": ("spark", "Decompressed, it is larger than express_max_bytes (1,000)."),
         "heavy/a": ("spark", "Its feed's engine is spark."),

@@ -254,7 +254,7 @@ class MemoryEngine:
             raise MemoryError("An executor ran out of memory")
         return [self._read(task) for task in tasks]
 
-    def load_transform(self, name, options):
+    def load_transform(self, name, options, *, takes_arrow=False):
         raise UnavailableError(f"The transform {name} needs Spark.")
 
     def close(self):

@@ -164,3 +164,5 @@ class FeedFile:
     ignore: tuple[str, ...] = ()
     # Feeds that the command adds for its own use: see `is_scratch`.
     scratch: tuple[Feed, ...] = ()
+    # Added by a release: the transforms that take an Arrow table, each with its libraries that the express lane lacks.
+    arrow_transforms: dict[str, tuple[str, ...]] = field(default_factory=dict, hash=False)

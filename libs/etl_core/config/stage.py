@@ -156,4 +156,5 @@ class Stage:
     def with_only(self, feed_name: str) -> "Stage":
         """A copy with no other declared feed, which keeps a stored plan small."""
         declared = (*self.feed_file.feeds, *self.feed_file.scratch)
-        return replace(self, feed_file=FeedFile(tuple(feed for feed in declared if feed.name == feed_name)))
+        kept = tuple(feed for feed in declared if feed.name == feed_name)
+        return replace(self, feed_file=FeedFile(kept, arrow_transforms=self.feed_file.arrow_transforms))

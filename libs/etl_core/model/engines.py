@@ -6,18 +6,25 @@ from etl_core.model.history import Progress
 from etl_core.model.loads import Load
 
 ENGINE_IS_SPARK = "Its feed's engine is spark."
-FITS_EXPRESS = "It is within express_max_bytes, and its feed has no transform."
+FITS_EXPRESS = "It is within express_max_bytes, and its feed needs no Spark."
 
 
-def may_use_express(feed: Feed) -> bool:
-    return feed.engine == "auto" and not feed.transform
+def why_always_spark(stage: Stage, feed: Feed) -> str | None:
+    """None for a feed whose small files take the express lane."""
+    if feed.engine != "auto":
+        return ENGINE_IS_SPARK
+    if not feed.transform:
+        return None
+    if (lacking := stage.feed_file.arrow_transforms.get(feed.transform)) is None:
+        return "Its feed's transform is not annotated to take a pyarrow.Table."
+    return f"Its feed's transform needs {', '.join(lacking)}, which the express lane lacks." if lacking else None
 
 
 def why_spark(stage: Stage, load: Load, progress: Progress | None = None) -> str | None:
     """None for a load that takes the express lane. Without `progress`, the answer is for its first attempt."""
     feed, limit = stage.loading_feeds[load.feed], stage.settings.express_max_bytes
-    if not may_use_express(feed):
-        return "Its feed has a transform." if feed.engine == "auto" else ENGINE_IS_SPARK
+    if reason := why_always_spark(stage, feed):
+        return reason
     if not stage.express_url:
         return "The stage has no express lane yet."
     if load.file.size > limit:

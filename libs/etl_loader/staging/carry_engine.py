@@ -52,7 +52,7 @@ class CarryEngine:
     def run(self, tasks: list[Task]) -> list[Outcome]:
         return [Outcome() if task.start else self._outcome(task) for task in tasks]
 
-    def load_transform(self, name: str, options: ReadOptions) -> Transform:
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = False) -> Transform:
         return partial(self._carry_transformed, options)
 
     def close(self) -> None:

@@ -139,7 +139,8 @@ def prepare_reading(
     schemas, name = SchemaStore(state, options.feed.name, options.feed.table_version), options.feed.transform
     try:
         options = with_declarations(options, stage, processed, hash_key)
-        transform = engine.load_transform(name, options) if name else None
+        takes_arrow = name in stage.feed_file.arrow_transforms
+        transform = engine.load_transform(name, options, takes_arrow=takes_arrow) if name else None
     except BadFileError as error:
         reading = Reading(loads, options, schemas, engine)
         for file in reading.files:

@@ -23,8 +23,8 @@ class Engine(Protocol):
     def run(self, tasks: list[Task]) -> list[Outcome]:
         """The tasks' outcomes, in the same order."""
 
-    def load_transform(self, name: str, options: ReadOptions) -> Transform:
-        """Raises BadFileError if the user's code is at fault, and UnavailableError if this engine runs none."""
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = False) -> Transform:
+        """Raises BadFileError if the user's code is at fault, and UnavailableError if this engine cannot run it."""
 
     def close(self) -> None: ...
 
@@ -51,7 +51,7 @@ class InProcessEngine:
 
         return [read_range(self.storage, task) for task in tasks]
 
-    def load_transform(self, name: str, options: ReadOptions) -> Transform:
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = False) -> Transform:
         raise UnavailableError(f"The transform {name} needs Spark, and this engine has none.")
 
     def close(self) -> None:

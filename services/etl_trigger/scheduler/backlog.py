@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 from etl_core.config.stage import Stage
-from etl_core.model.engines import may_use_express, why_spark
+from etl_core.model.engines import why_always_spark, why_spark
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load
 from etl_core.model.tasks import ActiveTask
@@ -70,7 +70,8 @@ class Backlog:
 
     def express_tables(self) -> list[list[Ticket]]:
         """The queued files that the express lane should try, by table."""
-        is_used = self._stage.express_url and any(map(may_use_express, self._stage.loading_feeds.values()))
+        stage = self._stage
+        is_used = stage.express_url and not all(why_always_spark(stage, feed) for feed in stage.loading_feeds.values())
         queued = list(self._express_tickets()) if is_used else []
         self._handed_over &= {ticket.load.id for ticket in queued}
         tables = defaultdict(list)

@@ -16,10 +16,6 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - uses: actions/setup-java@v5
-        with:
-          distribution: temurin
-          java-version: 17
       - uses: hashicorp/setup-terraform@v3
         with:
           terraform_version: 1.15.5

@@ -1,10 +1,13 @@
 """`lakedrop inspect`."""
 
 import secrets
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
+from operator import attrgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Annotated, Any
 
 import typer
@@ -12,24 +15,27 @@ from rich.text import Text
 
 from etl_cli.options import AsJson, Dir, SetsOnce, Source, StageName, UsageError, choose_stage, find_feed
 from etl_cli.output.terminal import console, plain, print_json, say, table
+from etl_cli.release.bundle import zipped
 from etl_cli.release.outdated_tables import changed_rules
+from etl_cli.release.transform_files import arrow_libraries, transform_files
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import chosen_settings, stage_exists
 from etl_core.config.feed import DEFAULT_FEED, Feed
-from etl_core.config.stage import Stage
+from etl_core.config.stage import PACKAGE, Stage
 from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_core.model.routing import route
 from etl_core.state.bucket import Bucket
 from etl_loader.errors import BadFileError
 from etl_loader.reading.source import Source as FileSource
-from etl_loader.schema.columns import Schema, descendants, dotted_name
+from etl_loader.schema.columns import Columns, Schema, descendants, dotted_name
 from etl_loader.schema.declarations import feed_declarations
 from etl_loader.schema.paths import spell
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.driver import Reading
-from etl_loader.staging.engine import InProcessEngine
-from etl_loader.staging.file_reading import failed
-from etl_loader.staging.tasks import ReadOptions
+from etl_loader.staging.engine import InProcessEngine, Transform
+from etl_loader.staging.file_reading import Outdated, failed
+from etl_loader.staging.tasks import Outcome, ReadOptions, Task
+from etl_loader.staging.transforms.kept_parts import KeptParts
 
 _READING_SETTINGS = ("records_path", "encoding")
 _SHOWN = 10
@@ -56,7 +62,6 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show how a file would load into the current table. Writes nothing and starts no Spark."""
-    from etl_cli.commands.inspect import inspect_file
     from etl_local.stage.deployment import local_stage
 
     file, choice = files[0], choose_stage(folder, stage, sets, source)
@@ -81,7 +86,8 @@ def inspect(
             feed = _likely_feed(declared, file) if choice.project else declared.default_feed
         if feed.schema_file and not feed.is_default:
             feed = replace(feed, schema_file=str(saved.project.folder / feed.schema_file))
-        would_load = inspect_file(file, feed, state, as_json=as_json)
+        code = Path(saved.source) if feed.is_default else saved.project.folder
+        would_load = inspect_file(file, feed, state, _arrow_package(feed, code, stack), as_json=as_json)
     if not would_load:
         raise typer.Exit(1)
 
@@ -119,7 +125,7 @@ class _DryRun:
         return FileSource.of_file(self.path).read(start, end)
 
     def write(self, name: str, content: IO[bytes], size: int) -> StagedObject:
-        raise AssertionError("A dry run stages nothing.")
+        return StagedObject(name, 0)
 
     def latest(self) -> Schema:
         return self.schema
@@ -128,10 +134,40 @@ class _DryRun:
         return True
 
 
-def inspect_file(path: Path, feed: Feed, state: Bucket | None, *, as_json: bool) -> bool:
-    """Prints what loading the file would do to the table as it is now. False when the file would fail."""
+@dataclass(frozen=True)
+class _ArrowEngine(InProcessEngine):
+    """The engine of a dry run that has an Arrow transform to run."""
+
+    storage: KeptParts
+    package: str
+
+    def run(self, tasks: list[Task]) -> list[Outcome]:
+        # With no run id, a task would not write the rows that the transform is to be given.
+        return super().run([replace(task, options=replace(task.options, run_id="inspect")) for task in tasks])
+
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = True) -> Transform:
+        from etl_loader.staging.transforms.arrow import ArrowFunction, ArrowTransformer  # It imports Arrow.
+
+        return ArrowTransformer(ArrowFunction(name, options, self.storage, self.storage.fetch, self.package))
+
+
+def _arrow_package(feed: Feed, source: Path, stack: ExitStack) -> str:
+    """The path of a zip with what would ship of the feed's transform. Empty unless that takes an Arrow table."""
+    if not feed.transform or arrow_libraries(feed.transform, source) is None:
+        return ""
+    package = Path(stack.enter_context(TemporaryDirectory()), PACKAGE)
+    package.write_bytes(zipped(transform_files(feed.transform, source)))
+    return str(package)
+
+
+def inspect_file(path: Path, feed: Feed, state: Bucket | None, package: str = "", *, as_json: bool) -> bool:
+    """Prints what loading the file would do to the table as it is now. False when the file would fail.
+
+    `package` is the path of a zip with the feed's transform, if that is to be run.
+    """
     changes = changed_rules(state, feed, lambda _: _schema_text(feed.schema_file)) if state else []
-    report = _report(path, feed, SchemaStore.of_live_table(state, feed).latest() if state and not changes else Schema())
+    schema = SchemaStore.of_live_table(state, feed).latest() if state and not changes else Schema()
+    report = _report(path, feed, schema, package)
     if changes:
         report["notes"] = [f"The table would be rebuilt first, because {'; '.join(changes)}.", *report["notes"]]
     if as_json:
@@ -141,7 +177,7 @@ def inspect_file(path: Path, feed: Feed, state: Bucket | None, *, as_json: bool)
     return report["error"] is None
 
 
-def _report(path: Path, feed: Feed, schema: Schema) -> dict[str, Any]:
+def _report(path: Path, feed: Feed, schema: Schema, package: str) -> dict[str, Any]:
     load = Load(SourceFile("", str(path), 0, path.stat().st_size, datetime.now(UTC)), "parquet")
     report: dict[str, Any] = {"name": str(path), "feed": feed.name, "layout": None, "encoding": None, "gzip": False}
     report |= {"compression": None, "records": 0, "rows": 0, "rejected": 0, "rescued": 0}
@@ -157,10 +193,16 @@ def _report(path: Path, feed: Feed, schema: Schema) -> dict[str, Any]:
     except BadFileError as error:
         return report | {"error": failed(load, error.reason).error}
     dry_run = _DryRun(path, schema)
-    reading = Reading([load], options, dry_run, InProcessEngine(dry_run))
+    engine = _ArrowEngine(KeptParts(dry_run), package) if package else InProcessEngine(dry_run)
+    transform = engine.load_transform(feed.transform, options) if package and feed.transform else None
+    reading = Reading([load], options, dry_run, engine, transform)
     reading.read()
     reading.conform()
+    reading.transform()
     file, result = reading.files[0], reading.results()[load.id]
+    if isinstance(result, Outdated) and schema.output:
+        anew = _report(path, feed, Schema(), package)
+        return anew | {"notes": [f"The table would be rebuilt first. {file.error}", *anew["notes"]]}
     first = file.outcomes[0]
     report |= {
         "layout": first.findings.layout,
@@ -172,9 +214,12 @@ def _report(path: Path, feed: Feed, schema: Schema) -> dict[str, Any]:
     if isinstance(result, Failed):
         return report | {"error": result.error}
     notes = [*result.notes]
-    if feed.transform:
+    if package:
+        notes.append(f"These are the rows and the columns that the transform {feed.transform} returns.")
+    elif feed.transform:
         notes.append(f"The transform {feed.transform} was not run. These are the columns that it is given.")
-    return report | {"columns": _columns(reading, options), "rescued_paths": dict(file.rescued_paths), "notes": notes}
+    columns = _columns(reading, options, attrgetter("output") if package else options.written)
+    return report | {"columns": columns, "rescued_paths": dict(file.rescued_paths), "notes": notes}
 
 
 def _schema_text(schema_file: str | None) -> str | None:
@@ -186,8 +231,8 @@ def _schema_text(schema_file: str | None) -> str | None:
         raise BadFileError(f"The schema_file {schema_file} cannot be read: {error}") from None
 
 
-def _columns(reading: Reading, options: ReadOptions) -> list[dict[str, Any]]:
-    existing = {dotted_name(chain) for chain in descendants(options.written(reading.before))}
+def _columns(reading: Reading, options: ReadOptions, shown: Callable[[Schema], Columns]) -> list[dict[str, Any]]:
+    existing = {dotted_name(chain) for chain in descendants(shown(reading.before))}
     return [
         {
             "name": dotted_name(chain),
@@ -196,7 +241,7 @@ def _columns(reading: Reading, options: ReadOptions) -> list[dict[str, Any]]:
             "renamed": chain[-1].key != chain[-1].name,
             "new": dotted_name(chain) not in existing,
         }
-        for chain in descendants(options.written(reading.schema))
+        for chain in descendants(shown(reading.schema))
         # A transform is given the abandoned columns too.
         if options.feed.transform or not any(column.retired for column in chain)
     ]

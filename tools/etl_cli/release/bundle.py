@@ -6,14 +6,14 @@ import json
 import zipfile
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from etl_cli.project.feed_file import Project
 from etl_cli.release.images import image_files, image_packages
 from etl_cli.release.package_files import locate, read_files
-from etl_cli.release.transform_files import transform_files
+from etl_cli.release.transform_files import arrow_libraries, transform_files
 from etl_core.config.feed import FEED_FILE, FeedFile
 from etl_core.config.settings import Settings
 from etl_core.config.stage import PACKAGE, SCRIPT, default_feed
@@ -52,7 +52,7 @@ class _Index:
 def build_release(settings: Settings, source: Path, project: Project | None = None) -> Release:
     """A release of the installed code and the project. `source` holds the default feed's transform and schema file."""
     project = project or Project()
-    modules = _job_modules()
+    modules, arrow_transforms = _job_modules(), {}
     files = {SCRIPT: locate("spark_jobs/etl_transform.py").read_bytes()}
     declared = [
         (feed, project.folder, f"{project.folder / FEED_FILE}: feed {feed.name}:") for feed in project.feed_file.feeds
@@ -60,10 +60,12 @@ def build_release(settings: Settings, source: Path, project: Project | None = No
     for feed, folder, origin in [(default_feed(settings), source, "Setting"), *declared]:
         if feed.transform:
             modules |= transform_files(feed.transform, folder, origin)
+            if (lacking := arrow_libraries(feed.transform, folder)) is not None:
+                arrow_transforms[feed.transform] = lacking
         if feed.schema_file:
             files[feed.names.schema_file] = _schema_file(folder / feed.schema_file, origin)
-    files[PACKAGE] = _zip(modules)
-    files[SHIPPED_FEEDS] = encode(project.shipped_feeds).encode()
+    files[PACKAGE] = zipped(modules)
+    files[SHIPPED_FEEDS] = encode(replace(project.shipped_feeds, arrow_transforms=arrow_transforms)).encode()
     # The version is also the tag of the images, so all that goes into them counts.
     in_images = {name: data for package in image_packages() for name, data in image_files(package).items()}
     everything = json.dumps([settings.transform, _hashes(files | in_images)], sort_keys=True)
@@ -121,7 +123,7 @@ def _schema_file(path: Path, origin: str) -> bytes:
         raise SettingsError(f"{origin} schema_file names {path}, which cannot be read: {error.strerror}.") from error
 
 
-def _zip(modules: Mapping[str, bytes]) -> bytes:
+def zipped(modules: Mapping[str, bytes]) -> bytes:
     """An uncompressed zip with no dates, so that the same code gives the same bytes on any machine."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

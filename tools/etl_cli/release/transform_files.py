@@ -1,6 +1,7 @@
 """Which of the user's files ship with a transform: the modules that it imports, and the data files that they name.
 
-The code is read and never run. Nothing else ships, since a project's folder may also hold raw data and secrets.
+Nothing else ships, since a project's folder may also hold raw data and secrets. The code is read and never run, also to
+tell whether the transform takes an Arrow table.
 """
 
 import ast
@@ -13,9 +14,12 @@ from importlib.util import resolve_name
 from pathlib import Path, PurePosixPath
 
 from etl_core.errors import SettingsError
-from etl_spark.project_files import FOLDER, IMPORTER
+from etl_loader.staging.transforms.errors import FOLDER
+from etl_spark.project_files import IMPORTER
 
 _OWN_PACKAGES = ("etl_core", "etl_loader", "etl_spark")
+_ON_EXPRESS_LANE = {"pyarrow", "numpy", *sys.stdlib_module_names}
+_ARROW_TABLE = ("pyarrow.Table", "pyarrow.lib.Table")
 _LARGEST_DATA_FILE = 50 * 2**20
 _LONGEST_PATH = 200
 
@@ -25,15 +29,7 @@ def transform_files(transform: str, source: Path, origin: str = "Setting") -> di
 
     `origin` says where the transform was named, at the start of an error.
     """
-    module = transform.partition(":")[0]
-    if (top := module.partition(".")[0]) in _OWN_PACKAGES:
-        raise SettingsError(f"{origin} transform names {top}, which is Lakedrop's own package. Rename your module.")
-    root = next((folder for folder in (source, *map(Path, sys.path)) if _module_file(folder, module)), None)
-    if root is None:
-        wanted = source / module.replace(".", "/")
-        raise SettingsError(f"{origin} transform names the module {module}, but there is no {wanted}.py.")
-    # What an installed package imports is other people's libraries, which the runtime must have.
-    imported = _imported(root, module, within="" if root == source else top)
+    root, imported = _modules(transform, source, origin)
     tops = {file.relative_to(root).parts[0] for file in imported}
     code = {file for name in tops for file in (root / name, *(root / name).rglob("*.py"))}
     data = {found for file, tree in imported.items() for found in _named_files(root, file, tree)}
@@ -42,6 +38,58 @@ def transform_files(transform: str, source: Path, origin: str = "Setting") -> di
     # Python prefers the stand-in to a package that lacks this file.
     packages = {f"{FOLDER}{name}/__init__.py": b"" for name in tops if (root / name).is_dir()}
     return importers | packages | {FOLDER + file.relative_to(root).as_posix(): _read(file) for file in shipped}
+
+
+def arrow_libraries(transform: str, source: Path) -> tuple[str, ...] | None:
+    """The libraries that an Arrow transform needs and the express lane lacks. None if the transform is Spark's."""
+    root, imported = _modules(transform, source, "Setting")
+    module, _, function = transform.partition(":")
+    if not _takes_arrow(root, module, function):
+        return None
+    needed = {name.partition(".")[0] for tree in imported.values() for name in _imports(tree, package="")}
+    if any(getattr(node, "attr", "") == "to_pandas" for tree in imported.values() for node in ast.walk(tree)):
+        needed.add("pandas")
+    own = {file.relative_to(root).parts[0].removesuffix(".py") for file in imported}
+    return tuple(sorted(needed - own - _ON_EXPRESS_LANE))
+
+
+def _takes_arrow(root: Path, module: str, function: str, seen: frozenset[Path] = frozenset()) -> bool:
+    """Whether the function's first parameter is annotated pyarrow.Table, under whatever name that is imported."""
+    if (file := _module_file(root, module)) is None or file in seen:
+        return False
+    tree = _parsed(file)
+    names = dict(_bindings(tree, package=module if file.stem == "__init__" else module.rpartition(".")[0]))
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and node.name == function:
+            hints = [parameter.annotation for parameter in (*node.args.posonlyargs, *node.args.args)]
+            first, dot, rest = (ast.unparse(hints[0]) if hints and hints[0] else "").strip("'").partition(".")
+            return names.get(first, first) + dot + rest in _ARROW_TABLE
+    origin, _, name = names.get(function, "").rpartition(".")
+    return bool(origin) and _takes_arrow(root, origin, name, seen | {file})
+
+
+def _bindings(tree: ast.AST, package: str) -> Iterator[tuple[str, str]]:
+    """Each name that an import gives, and the full name of what it stands for."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from ((alias.asname or alias.name, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                parent = resolve_name("." * node.level + (node.module or ""), package)
+                yield from ((alias.asname or alias.name, f"{parent}.{alias.name}") for alias in node.names)
+
+
+def _modules(transform: str, source: Path, origin: str) -> tuple[Path, dict[Path, ast.AST]]:
+    """The folder in which the transform's module is found, and the files there that it imports."""
+    module = transform.partition(":")[0]
+    if (top := module.partition(".")[0]) in _OWN_PACKAGES:
+        raise SettingsError(f"{origin} transform names {top}, which is Lakedrop's own package. Rename your module.")
+    root = next((folder for folder in (source, *map(Path, sys.path)) if _module_file(folder, module)), None)
+    if root is None:
+        wanted = source / module.replace(".", "/")
+        raise SettingsError(f"{origin} transform names the module {module}, but there is no {wanted}.py.")
+    # What an installed package imports is other people's libraries, which the runtime must have.
+    return root, _imported(root, module, within="" if root == source else top)
 
 
 def _module_file(root: Path, module: str) -> Path | None:
@@ -74,14 +122,9 @@ def _parsed(file: Path) -> ast.AST:
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    yield from (name for _, name in _bindings(tree, package))
     for node in ast.walk(tree):
         match node:
-            case ast.Import(names=names):
-                yield from (alias.name for alias in names)
-            case ast.ImportFrom(module=module, names=names, level=level):
-                with suppress(ImportError):
-                    parent = resolve_name("." * level + (module or ""), package)
-                    yield from (f"{parent}.{alias.name}" for alias in names)
             case ast.Call(
                 func=ast.Name(id="import_module") | ast.Attribute(attr="import_module"),
                 args=[ast.Constant(value=str(name)), *_],

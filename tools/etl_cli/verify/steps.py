@@ -9,7 +9,7 @@ from typing import Any
 from etl_cli.project.feed_file import verify_feed
 from etl_core.config.feed import DestinationName, Feed
 from etl_core.config.stage import Stage
-from etl_core.model.engines import may_use_express
+from etl_core.model.engines import why_always_spark
 from etl_core.model.history import Entry
 
 # Only the columns whose names start with v_ are compared. The first number is one that a double would round.
@@ -124,6 +124,6 @@ def routes_of(stage: Stage, *, has_express: bool) -> list[Route]:
     """The routes that the user's files can take. Spark is always among them, since it reads every large file."""
     routes = []
     for feed in stage.feeds.values():
-        routes += [Route(feed.destination, "express")] * (has_express and may_use_express(feed))
+        routes += [Route(feed.destination, "express")] * (has_express and not why_always_spark(stage, feed))
         routes.append(Route(feed.destination, "spark"))
     return list(dict.fromkeys(routes))

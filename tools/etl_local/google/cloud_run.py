@@ -10,6 +10,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 from importlib.resources import files
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from etl_local.server import function_server
@@ -108,3 +109,13 @@ class Trigger(Instance):
 
 class Express(Instance):
     title, package = "The express lane", "etl_express"
+
+    def __enter__(self) -> Self:
+        # The process is killed, so it cannot remove what it has unpacked for transforms.
+        self._temporary = TemporaryDirectory(ignore_cleanup_errors=True)
+        self._environment["TMPDIR"] = self._temporary.name
+        return super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._temporary.cleanup()
