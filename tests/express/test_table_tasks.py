@@ -48,4 +48,4 @@ def test_a_small_rebuild_needs_batches_only_for_its_large_files(cloud, limit, ba
 
         assert run_task(stage, "rebuild") == ("done", batches)
 
-    assert stage.query("select n from small order by n") == [("three",), ("two",), (None,)]
+    assert stage.query("select n from small order by n") == [("1",), ("three",), ("two",)]

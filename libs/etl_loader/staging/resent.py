@@ -119,6 +119,9 @@ class Comparison:
         matches = []
         for entry in holders[:_MOST_NEWER]:
             is_equal = entry.content and entry.content.pieces == own.pieces
+            # With a key, the same records after other ones are a change back, and not a repeat.
+            if is_equal and self.options.feed.is_keyed and not are_adjacent(self.raw, load.file, entry.load.file):
+                continue
             if records := own.records if is_equal else self._shared(entry.load, [own])[0]:
                 matches.append(_Match(entry, own, records))
                 if not has_gaps:
