@@ -138,18 +138,17 @@ def _calls_in_series(stepped: Stepped, file: Input) -> int:
     """The longest chain of calls that do not overlap, up to the copy that publishes the rows."""
     event, spans = stepped.upload(f"input/{file.path.name}", file.path.read_bytes()), []
 
-    @contextmanager
-    def slowly(method: str) -> Iterator[None]:
+    def slowly(method: str) -> None:
+        """In the place of the look-up of faults, which every call passes."""
         started = time.perf_counter()
         time.sleep(CALL_SECONDS)
         spans.append((time.perf_counter(), started, method))
-        yield
 
     # Long enough for the trigger to have nothing cached.
     time.sleep(5)
-    stepped.cloud.faults.around = slowly
+    stepped.cloud.faults.take_failure = slowly
     stepped.deliver(event)
-    del stepped.cloud.faults.around
+    del stepped.cloud.faults.take_failure
     chain, free_from = 0, 0.0
     for ended, started, method in sorted(spans):
         if started >= free_from:
