@@ -23,7 +23,7 @@ from etl_core.state.summary import Summary
 from etl_core.state.sweep_record import SWEEP_RECORD, Indexing, SweepRecord
 from etl_local.google.cloud import LocalCloud
 from tests.cli.console.shop import FEEDS, target_of
-from tests.stages import Installed, lakedrop
+from tests.stages import Installed
 
 FILES = 100_000
 _FEED_NAMES = ("orders", "people", "clicks")
@@ -51,13 +51,6 @@ def large_ledger(rounds: int, files: int = FILES) -> Iterator[Row]:
         yield f"{work} {what}", "", f"{_MOST_SECONDS} s", f"{many[what]:.2f} s", many[what] <= _MOST_SECONDS
     yield f"{work} the first page", "", "2 s", f"{many['page']:.2f} s", many["page"] <= 2
     yield f"{work} the list of files", "", "none", f"{many['first']:.1f} s", None
-    yield (
-        f"`lakedrop status`, {files:,} files",
-        "100 files",
-        "none",
-        f"{many['status']:.1f} / {few['status']:.1f} s",
-        None,
-    )
     figure = f"{many['calls']} / {few['calls']} storage calls; {many['refresh']:.2f} s"
     yield f"{work} a refresh with one new file", "100 files", "the same calls", figure, many["calls"] == few["calls"]
 
@@ -74,7 +67,6 @@ def _measure(files: int, rounds: int) -> dict[str, float]:
 
         measured = {
             "page": _seconds(lambda: SnapshotReader(installed.ledger).read_for_overview(target_of(installed))),
-            "status": _seconds(lambda: lakedrop("status", "--dir", folder, cwd=folder, status=files > 999)),
             "first": _seconds(watch.refresh),
         }
         index.add([_entry(installed, files, now)], now)
