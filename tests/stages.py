@@ -120,7 +120,7 @@ class Stepped(Installed):
         super().configure(settings)
         self.stage = replace(self.stage, express_url=self._express_url)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv(ENDPOINT_VARIABLE, self.cloud.endpoint)
+            patch.setenv(ENDPOINT_VARIABLE, self.cloud.google_as("trigger").endpoint)
             for name, value in self.stage.environment().items():
                 patch.setenv(name, value)
             self.trigger = create_app("handle", str(ROOT / "services/etl_trigger/main.py")).test_client()
@@ -163,7 +163,7 @@ class Stepped(Installed):
         uri = self.cloud.batches.find(batch_id)["pysparkBatch"]["args"][-1]
         plan = decode(Plan, self.ledger.state.read(uri.split("/", 3)[3]).text, uri)
         engine = partial(SparkEngine, nullcontext(self._spark), plan.stage.settings) if self._spark else InProcessEngine
-        with connect_job(self.cloud.google, plan, engine) as job:
+        with connect_job(self.cloud.google_as("spark"), plan, engine) as job:
             load(job)
 
     def drain(self):

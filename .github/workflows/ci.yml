@@ -32,6 +32,7 @@ jobs:
         with:
           persist-credentials: false
       - run: docker build --file services/etl_trigger/Dockerfile --build-arg RELEASE=ci .
+      - run: docker build --file services/etl_express/Dockerfile --build-arg RELEASE=ci .
       - run: docker build --file services/etl_lineage/Dockerfile .
 
   # Off until the repository's variable DEPLOY_DEV is "true".

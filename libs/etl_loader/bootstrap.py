@@ -23,10 +23,13 @@ def connect(
     google: Google,
     plan: Plan,
     new_engine: Callable[[CloudStorage], Engine],
-    bucket: Callable[[str], GcsBucket] | None = None,
+    bucket: Callable[..., GcsBucket] | None = None,
 ) -> Iterator[JobRun]:
     """Yields the JobRun for a plan. A host that runs many gives `bucket`, to keep its connections."""
-    stage, bucket = plan.stage, bucket or partial(GcsBucket, google.storage())
+    stage, bucket = (
+        plan.stage,
+        partial(bucket or partial(GcsBucket, google.storage()), has_key=bool(plan.stage.kms_key)),
+    )
     log("started", f"Release {stage.release} has {len(plan.claims)} file(s) to load", batch=plan.batch_id)
     state, processed = bucket(stage.state_bucket), bucket(stage.processed_bucket)
     clients = google_clients(google, state, processed, stage.labels)

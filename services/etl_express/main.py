@@ -12,7 +12,7 @@ from flask import Request
 
 from etl_core.deadline import deadline
 from etl_core.errors import FormatError
-from etl_core.gcp.clients import Google
+from etl_core.gcp.clients import PROBE_HEADER, Google
 from etl_core.logs import log, log_to_stdout
 from etl_core.state.documents import decode, encode
 from etl_core.state.plans import ExpressCall, Plan
@@ -37,6 +37,8 @@ def handle(request: Request) -> Answer:
     match request.method, request.path:
         case "POST", "/run" if request.is_json:
             return _run(request.get_data(as_text=True))
+        case "GET", "/health" if PROBE_HEADER in request.headers and not _google.is_reachable():
+            return _answer(503, "Cloud Storage cannot be reached yet.")
         case "GET", "/health":
             return _answer(200, "It is ready.")
     return _answer(404, "The routes are POST /run, with a plan as JSON, and GET /health.")

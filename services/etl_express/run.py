@@ -109,6 +109,6 @@ def _within_limit(job: JobRun, files: HeldFiles) -> JobRun:
 
 
 @cache
-def _bucket(google: Google, name: str) -> GcsBucket:
+def _bucket(google: Google, name: str, has_key: bool) -> GcsBucket:
     """Kept from call to call, with its token and its connections."""
-    return GcsBucket(google.storage(), name)
+    return GcsBucket(google.storage(), name, has_key)

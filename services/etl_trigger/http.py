@@ -13,6 +13,7 @@ from etl_core.errors import LakedropError
 from etl_core.logs import log, traced
 from etl_core.model.loads import SourceFile
 from etl_core.model.routing import Ignored, route_event
+from etl_core.state.bucket import Bucket, with_checksums
 from etl_core.state.documents import encode
 from etl_core.state.ledger import Ledger
 from etl_trigger.events import IgnoredEventError, NotAnEventError, UnusableEventError, landed_file
@@ -31,7 +32,8 @@ def unavailable(error: LakedropError) -> Answer:
 
 
 class Routes:
-    def __init__(self, stage: Stage, ledger: Ledger, scheduler: Scheduler, sweep: Sweep) -> None:
+    def __init__(self, stage: Stage, ledger: Ledger, raw: Bucket, scheduler: Scheduler, sweep: Sweep) -> None:
+        self._raw = raw
         self._stage = stage
         self._ledger = ledger
         self._scheduler = scheduler
@@ -80,7 +82,7 @@ class Routes:
             log(event, f"{file.name} is not loaded. {feed.reason}", level=level, file=file.name)
             return {"status": "ignored", "reason": f"{file.name!r} is not loaded. {feed.reason}"}, 200
         # Only if this fails must the event come again.
-        tickets, journal = self._ledger.enqueue([file], feed)
+        tickets, journal = self._ledger.enqueue(with_checksums(self._raw, [file]), feed)
         if not tickets:
             log("event_repeated", f"{file.name} is recorded already", file=file.name, generation=about["generation"])
             return {"status": "repeated", **about}, 200

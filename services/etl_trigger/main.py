@@ -13,7 +13,7 @@ from etl_core.clock import Clock
 from etl_core.config.lineage import check_lineage
 from etl_core.config.stage import Stage
 from etl_core.errors import LakedropError, SettingsError
-from etl_core.gcp.clients import Google
+from etl_core.gcp.clients import PROBE_HEADER, Google
 from etl_core.gcp.storage import GcsBucket
 from etl_core.logs import log, log_to_stdout
 from etl_core.state.ledger import Ledger
@@ -46,7 +46,7 @@ def _routes() -> Routes:
     google = Google.from_environment(_stage.project)
     storage = google.storage()
     stage = with_shipped_feeds(_stage, GcsBucket(storage, _stage.processed_bucket))
-    state, clock = GcsBucket(storage, stage.state_bucket), Clock()
+    state, clock = GcsBucket(storage, stage.state_bucket, bool(stage.kms_key)), Clock()
     topic = Topic(stage, Ledger(state, clock), publisher(stage, google))
     ledger = Ledger(state, clock, notify=topic.announce)
     raw = GcsBucket(storage, stage.raw_bucket)
@@ -57,11 +57,13 @@ def _routes() -> Routes:
     scheduler = Scheduler(stage, ledger, raw, batches, express, datetime.fromisoformat(started) if started else None)
     delivery = Delivery(stage, ledger, receivers(stage, google), topic)
     sweep = Sweep(stage, ledger, scheduler, raw, delivery.run)
-    return Routes(stage, ledger, scheduler, sweep)
+    return Routes(stage, ledger, raw, scheduler, sweep)
 
 
 @functions_framework.http
 def handle(request: Request) -> Answer:
+    if PROBE_HEADER in request.headers and not Google.from_environment(_stage.project).is_reachable():
+        return {"status": "unavailable", "reason": "Cloud Storage cannot be reached yet."}, 503
     try:
         with _connecting:
             routes = _routes()

@@ -21,7 +21,8 @@ class Service:
         self.deploy(stage.release)
 
     def deploy(self, release):
-        variables = {ENDPOINT_VARIABLE: self._cloud.endpoint, "PROJECT_ID": self._project, "RELEASE": release}
+        endpoint = self._cloud.google_as("express").endpoint
+        variables = {ENDPOINT_VARIABLE: endpoint, "PROJECT_ID": self._project, "RELEASE": release}
         with pytest.MonkeyPatch.context() as patch:
             for name, value in variables.items():
                 patch.setenv(name, value)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from etl_core.gcp.clients import PROBE_HEADER
 from tests.terraform.grants import grants, table
 
 STAGE = {
@@ -12,6 +13,7 @@ STAGE = {
     "prefix": "acme",
     "shared_vpc": {"host_project": "acme-net", "network": "shared"},
     "operators": ["group:operators@example.com"],
+    "erasers": ["group:erasers@example.com"],
     "release_readers": ["group:next-stage@example.com"],
     "lineage_viewers": ["group:analysts@example.com"],
     "lineage_url": "https://lineage.example.com",
@@ -37,6 +39,7 @@ WITHOUT_LINEAGE = """
 
     spark  dataproc.worker             acme-data
     spark  bigquery.jobUser            acme-data
+    spark  acme_job_reader             acme-data
     spark  bigquery.dataEditor         acme_processed
     spark  acme_row_policy_viewer      acme_processed
     spark  dataplex.dataReader         acme-curated
@@ -51,6 +54,7 @@ WITHOUT_LINEAGE = """
     spark  secretmanager.secretAccessor  acme-hash-key
 
     express  bigquery.jobUser              acme-data
+    express  acme_job_reader               acme-data
     express  bigquery.dataEditor           acme_processed
     express  acme_row_policy_viewer        acme_processed
     express  storage.objectViewer          acme-raw-data
@@ -68,6 +72,7 @@ WITHOUT_LINEAGE = """
     operators   run.viewer              acme-etl-express
 
     deploy  iam.serviceAccountUser      trigger
+    deploy  iam.serviceAccountUser      invoker
     deploy  run.developer               acme-etl-trigger
     deploy  acme_ack_deadline           acme-data
     deploy  artifactregistry.writer     acme-images
@@ -76,7 +81,8 @@ WITHOUT_LINEAGE = """
     deploy  storage.objectCreator       acme-processed-data scripts/
     deploy  storage.legacyBucketReader  acme-processed-data
     deploy  storage.legacyBucketReader  acme-etl-state
-    deploy  storage.objectViewer        acme-etl-state queue/ schema/ feeds/ ended/ ledger tasks.json sweep.json
+    deploy  storage.objectViewer        acme-etl-state queue/ schema/ feeds/ ended/ tasks.json sweep.json
+    deploy  storage.objectViewer        acme-etl-state ledger/ ledger-index/ partitions/ commits/ manifests/
     deploy  storage.objectCreator       acme-etl-state queue/tasks/
 
     next-stage  run.viewer                  acme-etl-trigger
@@ -102,7 +108,8 @@ WITHOUT_LINEAGE = """
     operators  storage.legacyBucketReader  acme-etl-state
     operators  storage.objectCreator       acme-etl-state queue/
 
-    analysts  datalineage.viewer  acme-data
+    erasers   secretmanager.secretAccessor  acme-hash-key
+    analysts  datalineage.viewer            acme-data
 
     gs-project-accounts  pubsub.publisher     acme-data
     dataproc-accounts    compute.networkUser  acme-data-subnet
@@ -207,3 +214,35 @@ def test_the_api_of_every_resource_is_enabled(applied):
     enabled = {api["service"].partition(".")[0] for api in applied["service"].all("google_project_service")}
 
     assert enabled >= {apis.get(family, family) for family in families} | {"dataproc", "datalineage", "pubsub"}
+
+
+def test_a_service_in_the_subnet_starts_only_once_it_reaches_google(applied):
+    for variant, headers in (("off", []), ("direct", [{"name": PROBE_HEADER, "value": "network"}])):
+        for name in ("acme-etl-trigger", "acme-etl-express"):
+            (template,) = applied[variant].named("google_cloud_run_v2_service", name)["template"]
+            (probe,) = template["containers"][0]["startup_probe"]
+
+            assert probe["http_get"][0]["http_headers"] == headers
+            assert probe["period_seconds"] * probe["failure_threshold"] == 240
+
+
+def test_the_express_service_runs_where_its_memory_limit_holds(applied):
+    (template,) = applied["off"].named("google_cloud_run_v2_service", "acme-etl-express")["template"]
+
+    assert template["execution_environment"] == "EXECUTION_ENVIRONMENT_GEN2"
+
+
+def test_only_dataprocs_own_files_are_gone_as_soon_as_they_are_deleted(applied):
+    buckets = [bucket for bucket in applied["off"].all("google_storage_bucket") if bucket["soft_delete_policy"]]
+
+    at_once = {b["name"] for b in buckets if not b["soft_delete_policy"][0]["retention_duration_seconds"]}
+
+    assert at_once == {"acme-spark-staging"}
+
+
+def test_the_slowest_sweeps_can_raise_every_alert(applied):
+    for policy in applied["off"].all("google_monitoring_alert_policy"):
+        for threshold in policy["conditions"][0]["condition_threshold"]:
+            window = int(threshold["aggregations"][0]["alignment_period"].removesuffix("s"))
+
+            assert window // 300 > threshold["threshold_value"], policy["display_name"]

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 
@@ -65,3 +66,15 @@ def test_actionlint_finds_nothing_in_the_workflows():
 
     assert workflows
     assert (done.returncode, done.stdout + done.stderr) == (0, "")
+
+
+def test_ci_builds_every_image():
+    built = re.findall(r"docker build --file (\S+)", (ROOT / ".github/workflows/ci.yml").read_text())
+
+    assert {ROOT / path for path in built} == set(ROOT.glob("services/*/Dockerfile"))
+
+
+def test_every_stage_names_its_project_as_the_one_to_bill():
+    provider = r'provider "google" {\s+billing_project += local.project\s+user_project_override = true'
+
+    assert [bool(re.search(provider, path.read_text())) for path in ROOT.glob("terraform/stages/*/*.tf")] == [True] * 3

@@ -10,6 +10,8 @@ from typing import Any
 from etl_core.errors import UnavailableError
 
 ENDPOINT_VARIABLE = "LAKEDROP_GOOGLE_ENDPOINT"
+# Cloud Run's startup probe sends it to a service whose calls go through a subnet.
+PROBE_HEADER = "Lakedrop-Probe"
 
 
 @contextmanager
@@ -84,6 +86,16 @@ class Google:
         from google.oauth2.id_token import fetch_id_token_credentials
 
         return AuthorizedSession(self._options()["credentials"] or fetch_id_token_credentials(url))
+
+    def is_reachable(self) -> bool:
+        """Whether Cloud Storage answers at all. The call is not signed, so it needs no grant."""
+        import requests
+
+        try:
+            requests.get(self.url("storage", "storage/v1/b"), timeout=1)
+        except requests.RequestException:
+            return False
+        return True
 
     def url(self, api: str, path: str) -> str:
         root = self.endpoint or f"https://{api}.googleapis.com"

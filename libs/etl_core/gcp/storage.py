@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import IO, Any
 
 from google.api_core.exceptions import NotFound, PreconditionFailed
@@ -31,6 +32,7 @@ _LABEL_KEY = "lakedrop-label"
 # The client keeps ten connections.
 _THREADS = 8
 _PAGE = 1000
+_DOCUMENTS_AT_ONCE = 32
 _FILE_FIELDS = "items(name,generation,size,timeCreated,md5Hash,crc32c),nextPageToken"
 # For data files, which may be large. The client would otherwise hold 100 MB of an upload in memory.
 _CHUNK_BYTES = 16 * 2**20
@@ -80,7 +82,9 @@ class _Ranges(io.RawIOBase):
 class GcsBucket:
     """A Bucket, which also reads and writes data files."""
 
-    def __init__(self, client: Any, name: str) -> None:
+    def __init__(self, client: Any, name: str, has_key: bool = False) -> None:
+        """`has_key` says that the stage has a kms_key. It does not cover metadata, so no text is then put there."""
+        self._inline_bytes = 0 if has_key else _INLINE_BYTES
         self._client = client
         self._bucket = client.bucket(name)
         self._api = StorageApi(client, name)
@@ -108,7 +112,7 @@ class GcsBucket:
             self.write(mark, "")
             self._format_marks.add(mark)
         resource: dict[str, object] = {"name": name, "contentType": "application/json"}
-        if len(text.encode()) <= _INLINE_BYTES:
+        if len(text.encode()) <= self._inline_bytes:
             resource["metadata"] = {_INLINE_KEY: text}
         with unavailable_on_error(f"Writing gs://{self.name}/{name}"):
             try:
@@ -196,9 +200,13 @@ class GcsBucket:
     def documents(self, prefix: str, *, start: str = "", limit: int | None = None) -> Iterator[Stored]:
         fields = "items(name,generation,timeCreated,metadata),nextPageToken"
         items = self._list(min(limit or _PAGE, _PAGE), prefix=prefix, startOffset=start or None, fields=fields)
-        for item in islice(items, limit):
-            if stored := self._with_text(item) or self.read(item["name"]):
-                yield stored
+
+        def with_text(item: Any) -> Stored | None:
+            return self._with_text(item) or self.read(item["name"])
+
+        for is_inline, run in groupby(islice(items, limit), lambda item: _INLINE_KEY in item.get("metadata", {})):
+            while some := list(islice(run, 1 if is_inline else _DOCUMENTS_AT_ONCE)):
+                yield from filter(None, self.each(with_text, some))
 
     def files(self, prefix: str) -> Iterator[SourceFile]:
         return map(self._source_file, self._list(prefix=prefix, fields=_FILE_FIELDS))
@@ -207,6 +215,12 @@ class GcsBucket:
         query = {"startOffset": names.start, "endOffset": names.end, "versions": True, "fields": _FILE_FIELDS}
         items, token = self._page(names.token, _PAGE, query)
         return Page(list(map(self._source_file, items)), token)
+
+    def described(self, file: SourceFile) -> SourceFile:
+        blob = self._bucket.blob(file.name, generation=file.generation)
+        with unavailable_on_error(f"Reading gs://{self.name}/{file.name}"), suppress(NotFound):
+            blob.reload(**_limits())
+        return replace(file, md5=blob.md5_hash, crc32c=blob.crc32c)
 
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         items = list(items)

@@ -92,8 +92,19 @@ class Bucket(Protocol):
     def versions(self, names: NameRange) -> Page:
         """One page of a listing that includes overwritten and deleted generations, in name order."""
 
+    def described(self, file: SourceFile) -> SourceFile:
+        """The file with the checksums from its own metadata, or with none if that generation is gone."""
+
     def each(self, work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Calls `work` on each item, in as many threads as the bucket has connections, and returns the results."""
+
+
+def with_checksums(raw: Bucket, files: Iterable[SourceFile]) -> list[SourceFile]:
+    """The files, fit to be compared. A listing has no checksums for objects under a customer-managed key."""
+    files = list(files)
+    lacking = [file for file in files if not (file.md5 or file.crc32c)]
+    described = dict(zip(lacking, raw.each(raw.described, lacking), strict=True))
+    return [described.get(file, file) for file in files]
 
 
 def are_adjacent(raw: Bucket | None, earlier: SourceFile, later: SourceFile) -> bool:
@@ -126,9 +137,8 @@ def stored_generations(raw: Bucket, names: Collection[str]) -> dict[str, list[So
             left.pop()
         if left and left[-1] == cut:
             files += all_versions(raw, NameRange(left.pop(), f"{cut} "))
-        for file in files:
-            if file.name in found:
-                found[file.name].append(file)
+        for file in with_checksums(raw, (file for file in files if file.name in found)):
+            found[file.name].append(file)
     return found
 
 

@@ -76,9 +76,9 @@ class ExpressRunner:
 
 
 class PacedRunner(ExpressRunner):
-    """Makes one call for a BigQuery table, bigquery_interval_seconds after the last from any instance.
+    """Makes one call for a BigQuery or BigLake table, bigquery_interval_seconds after the last from any instance.
 
-    Each call is a load job, of which a table may have 1,500 a day. The last one's time is that of an empty object.
+    Each call changes the table, which Google allows 1,500 times a day. The last one's time is that of an empty object.
     """
 
     def __init__(

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from etl_core.config.stage import Stage
+from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import FormatError, UnavailableError
 from etl_core.logs import log
 from etl_core.model.history import Entry
@@ -124,7 +125,8 @@ class Scheduler:
         if not (waiting := self._backlog.waiting.join(tickets, journal)):
             return {}
         try:
-            if load.destination == "bigquery" and stage.settings.bigquery_interval_seconds:
+            in_biglake = load.destination == "iceberg" and iceberg_location(stage).is_googles
+            if (load.destination == "bigquery" or in_biglake) and stage.settings.bigquery_interval_seconds:
                 paced = PacedRunner(stage, ledger, self._express, until, load.table_id, patience)
                 self._serve(paced, partial(self._backlog.of_table, load.table_id), waiting.note_settled)
             else:

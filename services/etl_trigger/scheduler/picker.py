@@ -11,11 +11,13 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.engines import ENGINE_IS_SPARK, why_spark
 from etl_core.model.history import Adjacent, Entry, Progress, next_step
+from etl_core.model.loads import Load
 from etl_core.model.snapshots import replaces, time_in_name
 from etl_core.state.bucket import Bucket, are_adjacent
 from etl_core.state.documents import skipping_unreadable
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
+from etl_core.state.partition_quota import next_job_at
 from etl_core.state.plans import Claim
 from etl_core.state.queue import Ticket
 from etl_trigger.retries import batch_size, retry_at
@@ -150,6 +152,7 @@ class _Picker:
         self._outcome_of = cache(ledger.tasks.outcome)
         self._adjacent = adjacent
         self._most_files: int | None = None
+        self._next_jobs: dict[str, datetime] = {}
         self._bytes = 0
         self._ended = 0
 
@@ -211,7 +214,7 @@ class _Picker:
         is_express = self._room.runner == "express"
         if why and is_express:
             self.selection.for_spark.append(claim.ticket)
-        if bool(why) == is_express:
+        if bool(why) == is_express or self._is_over_quota(load):
             return
         allowed = self.most_files(claim.ticket, progress)
         self._most_files = min(self._most_files or allowed, allowed)
@@ -222,6 +225,14 @@ class _Picker:
             self.done = len(claims) == self._most_files
         else:
             self.done = True
+
+    def _is_over_quota(self, load: Load) -> bool:
+        is_paced = load.destination == "bigquery" and self._settings.bigquery_interval_seconds
+        if not (is_paced and self._feeds[load.feed].partition_by):
+            return False
+        if load.feed not in self._next_jobs:
+            self._next_jobs[load.feed] = next_job_at(self._ledger.state, load)
+        return self._now < self._next_jobs[load.feed]
 
     def _skip(self, ticket: Ticket, journal: Journal, entry: Entry) -> None:
         name = ticket.load.file.name

@@ -17,7 +17,7 @@ from etl_core.config.stage import Stage
 from etl_core.logs import log
 from etl_core.model.loads import SourceFile
 from etl_core.model.routing import Ignored, route, watched_prefixes
-from etl_core.state.bucket import Bucket, NameRange, Page
+from etl_core.state.bucket import Bucket, NameRange, Page, with_checksums
 from etl_core.state.ledger import Ledger
 from etl_core.state.sweep_record import Scan
 
@@ -54,7 +54,7 @@ def _compare(scan: Scan, raw: Bucket, ledger: Ledger, stage: Stage) -> Iterator[
     def record(generations: list[SourceFile]) -> None:
         if isinstance(feed := route(stage, generations[0].name), Ignored):
             return
-        for file in ledger.record(generations, feed):
+        for file in ledger.record(with_checksums(raw, generations), feed):
             log("file_found", f"{file.name} was found without its event", level=logging.WARNING, file=file.name)
 
     prefixes = watched_prefixes(stage)

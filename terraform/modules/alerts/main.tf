@@ -69,7 +69,7 @@ locals {
     sweep-problems = {
       filter   = "jsonPayload.event=\"sweep\" AND jsonPayload.problems>0"
       expected = false
-      lines    = 5 # of ten minutes' sweeps, so that one failed call wakes nobody
+      lines    = 5 # in half an hour, so that one failed call wakes nobody
       title    = "the sweep keeps meeting a problem"
       remedy   = "`lakedrop doctor` names it, such as a quota or a missing grant. Files stay queued meanwhile."
     }
@@ -164,9 +164,9 @@ resource "google_monitoring_alert_policy" "this" {
       duration                = each.value.expected ? "300s" : "60s"
       evaluation_missing_data = each.value.expected ? "EVALUATION_MISSING_DATA_ACTIVE" : "EVALUATION_MISSING_DATA_INACTIVE"
 
-      # Summed over revisions, or each deploy would look like a sweep that stopped.
+      # Summed over revisions, or each deploy would look like a sweep that stopped. Five slow sweeps take 25 minutes.
       aggregations {
-        alignment_period     = "600s"
+        alignment_period     = can(each.value.lines) ? "1800s" : "600s"
         per_series_aligner   = "ALIGN_SUM"
         cross_series_reducer = "REDUCE_SUM"
         group_by_fields      = try(["metric.label.${each.value.by}"], null)

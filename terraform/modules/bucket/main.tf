@@ -23,7 +23,7 @@ resource "google_storage_bucket" "this" {
   }
 
   soft_delete_policy {
-    retention_duration_seconds = 7 * 24 * 60 * 60
+    retention_duration_seconds = var.soft_delete_days * 24 * 60 * 60
   }
 
   lifecycle_rule {

@@ -21,10 +21,10 @@ variable "existing" {
 }
 
 variable "grants" {
-  description = "Roles on the bucket. With folders, a role holds only for objects under them."
+  description = "Roles on the bucket. With folders, a role holds only for objects under them. One may be a .json object."
   type        = list(object({ role = string, members = list(string), folders = optional(list(string), []) }))
   validation {
-    condition     = alltrue([for folder in flatten(var.grants[*].folders) : can(regex("^[^\"\\\\\\n]+/$", folder))])
+    condition     = alltrue([for folder in flatten(var.grants[*].folders) : can(regex("^[^\"\\\\\\n]+(/|\\.json)$", folder))])
     error_message = "A folder must end in a slash, since \"output\" would match output-old/ too, and holds no quote or backslash."
   }
 }
@@ -45,6 +45,12 @@ variable "delete_old_generations_after_days" {
   description = "How long a generation is kept once it is overwritten or deleted. Null keeps them all."
   type        = number
   default     = null
+}
+
+variable "soft_delete_days" {
+  description = "How long a deleted object can be restored, and is billed."
+  type        = number
+  default     = 7
 }
 
 variable "temporary_folder" {

@@ -42,6 +42,8 @@ resource "google_cloud_run_v2_service" "this" {
   template {
     service_account = local.email
     encryption_key  = var.place.kms_key
+    # The first generation is gVisor, which does not hold mapped memory to the limit that the service sets itself.
+    execution_environment = "EXECUTION_ENVIRONMENT_GEN2"
     # The trigger waits no longer.
     timeout = "120s"
     # So a plan has the instance's memory to itself, and one that runs out of it takes no other along.
@@ -77,10 +79,20 @@ resource "google_cloud_run_v2_service" "this" {
       }
 
       startup_probe {
+        # A way through a subnet can take minutes to open, so there the probe has the service call Cloud Storage.
         period_seconds    = 1
-        failure_threshold = 60
+        timeout_seconds   = 1
+        failure_threshold = 240
         http_get {
           path = "/health"
+
+          dynamic "http_headers" {
+            for_each = var.egress_subnets
+            content {
+              name  = "Lakedrop-Probe"
+              value = "network"
+            }
+          }
         }
       }
     }

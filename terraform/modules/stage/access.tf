@@ -1,4 +1,4 @@
-# What people may see across the project, and what a rebuild must see of the dataset.
+# What people may see across the project, and what the loaders must see of BigQuery.
 
 locals {
   project_viewers = concat(
@@ -47,4 +47,21 @@ resource "google_bigquery_dataset_iam_member" "row_policy_viewers" {
   dataset_id = module.spark.dataset
   role       = "projects/${var.project}/roles/${google_project_iam_custom_role.row_policy_viewer.role_id}"
   member     = local.loaders[count.index]
+}
+
+# Either engine may take over a load, and must then read the BigQuery job that the other has started. jobUser shows
+# only one's own, and the right exists only on a project. It lists no jobs, so it shows only those whose ids are known.
+resource "google_project_iam_custom_role" "job_reader" {
+  project     = local.project
+  role_id     = "${replace(var.prefix, "-", "_")}_job_reader"
+  title       = "Lakedrop: read a BigQuery job by its id"
+  permissions = ["bigquery.jobs.get"]
+}
+
+resource "google_project_iam_member" "job_readers" {
+  count = length(local.loaders)
+
+  project = local.project
+  role    = "projects/${var.project}/roles/${google_project_iam_custom_role.job_reader.role_id}"
+  member  = local.loaders[count.index]
 }

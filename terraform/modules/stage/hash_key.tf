@@ -51,3 +51,22 @@ resource "google_secret_manager_secret_iam_member" "foreign_hash_key" {
   role      = "roles/secretmanager.secretAccessor"
   member    = local.spark
 }
+
+variable "erasers" {
+  description = "Which of the operators may read the hash key, as `lakedrop erase` does. With it they can test guesses of any hashed value."
+  type        = list(string)
+  default     = []
+  validation {
+    condition     = alltrue([for member in var.erasers : can(regex(local.principal, member))])
+    error_message = "Each of erasers must be a principal such as group:privacy@example.com, and none may be public."
+  }
+}
+
+resource "google_secret_manager_secret_iam_member" "erasers" {
+  for_each = toset(var.erasers)
+
+  project   = local.foreign_hash_key ? split("/", var.hash_key_secret)[1] : local.project
+  secret_id = local.foreign_hash_key ? split("/", var.hash_key_secret)[3] : google_secret_manager_secret.hash_key.secret_id
+  role      = "roles/secretmanager.secretAccessor"
+  member    = each.key
+}

@@ -66,7 +66,9 @@ module "state" {
     { role = "roles/storage.legacyBucketReader", members = concat([module.trigger.member], local.loaders, var.operators, local.deployers) },
     { role = "roles/storage.objectViewer", members = var.operators },
     # A deployer looks at the stage's formats, schemas and ledger, and asks for rebuilds. It reads no rows.
-    { role = "roles/storage.objectViewer", members = local.deployers, folders = ["queue/", "schema/", "feeds/", "ended/", "ledger", "tasks.json", "sweep.json"] },
+    { role = "roles/storage.objectViewer", members = local.deployers, folders = ["queue/", "schema/", "feeds/", "ended/", "tasks.json", "sweep.json"] },
+    # For counting the rows that a release rebuilds or deletes. A condition may have only twelve operators.
+    { role = "roles/storage.objectViewer", members = local.deployers, folders = ["ledger/", "ledger-index/", "partitions/", "commits/", "manifests/"] },
     { role = "roles/storage.objectCreator", members = local.deployers, folders = ["queue/tasks/"] },
     { role = "roles/storage.objectCreator", members = var.operators, folders = ["queue/"] },
   ]
@@ -79,6 +81,7 @@ module "spark_staging" {
   place               = local.place
   suffix              = "spark-staging"
   delete_after_days   = 90
+  soft_delete_days    = 0
   deletion_protection = false
   grants = [
     { role = "roles/storage.objectUser", members = [local.spark] },

@@ -92,3 +92,12 @@ resource "google_project_iam_member" "ack_deadline" {
   role    = "projects/${var.place.project}/roles/${google_project_iam_custom_role.ack_deadline.role_id}"
   member  = each.key
 }
+
+# Whoever updates a push subscription must be able to act as the account that signs its calls.
+resource "google_service_account_iam_member" "invoker_users" {
+  for_each = toset(var.deployers)
+
+  service_account_id = "projects/${var.place.project}/serviceAccounts/${local.invoker}"
+  role               = "roles/iam.serviceAccountUser"
+  member             = each.key
+}

@@ -73,10 +73,20 @@ resource "google_cloud_run_v2_service" "this" {
       }
 
       startup_probe {
+        # A way through a subnet can take minutes to open, so there the probe has the service call Cloud Storage.
         period_seconds    = 2
-        failure_threshold = 30
+        timeout_seconds   = 2
+        failure_threshold = 120
         http_get {
           path = "/health"
+
+          dynamic "http_headers" {
+            for_each = var.egress_subnets
+            content {
+              name  = "Lakedrop-Probe"
+              value = "network"
+            }
+          }
         }
       }
     }

@@ -12,10 +12,20 @@ terraform {
   }
 }
 
+locals {
+  project = "acme-data-staging"
+}
+
+# BigLake refuses a person's calls unless they name a project to bill.
+provider "google" {
+  billing_project       = local.project
+  user_project_override = true
+}
+
 module "stage" {
   source = "../../modules/stage"
 
-  project     = "acme-data-staging"
+  project     = local.project
   region      = "us-west1"
   prefix      = "acme-usw1-stg"
   subnet_cidr = "10.20.4.0/22"

@@ -33,7 +33,7 @@ from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.routing import Ignored, route, watched_prefixes
-from etl_core.state.bucket import stored_generations
+from etl_core.state.bucket import stored_generations, with_checksums
 from etl_core.state.queue import Ticket
 
 FilesPerBatch = Annotated[int, typer.Option(min=1, max=1000, help="How many of these files one batch may take.")]
@@ -128,10 +128,11 @@ def _never_sent(target: Target, prefixes: Collection[str]) -> Iterator[Load]:
     for file in (file for start in sorted(starts) for file in raw.files(start)):
         if not isinstance(taker := route(stage, file.name), Ignored):
             current[file.name] = taker.name, file
+    described = {file.name: file for file in with_checksums(raw, (file for _, file in current.values()))}
     for name, history in (dict.fromkeys(current, History()) | dict(all_histories(target.ledger))).items():
         files: dict[str, list[SourceFile]] = {feed.name: [] for feed in _feeds_in(history, feeds)}
         if name in current:
-            files[current[name][0]] = [current[name][1]]
+            files[current[name][0]] = [described[name]]
         for feed_name, taken in files.items():
             yield from backfill_loads(history, taken, feeds[feed_name])
 

@@ -14,7 +14,7 @@ from etl_core.gcp.clients import unavailable_on_error
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
 from etl_core.model.routing import route
-from etl_core.state.bucket import NameRange, all_versions, stored_generations
+from etl_core.state.bucket import NameRange, all_versions, stored_generations, with_checksums
 from etl_core.state.documents import collecting_unreadable
 
 
@@ -42,7 +42,8 @@ def by_prefix(target: Target, given: str) -> list[KnownFile]:
     prefix, stored = whole_name(given), defaultdict(list)
     if not prefix:
         raise UnknownFileError(f"{given} is the whole bucket. Add a folder, or the start of a name.")
-    for file in all_versions(target.bucket(target.stage.raw_bucket), NameRange(prefix, prefix + chr(sys.maxunicode))):
+    raw = target.bucket(target.stage.raw_bucket)
+    for file in with_checksums(raw, all_versions(raw, NameRange(prefix, prefix + chr(sys.maxunicode)))):
         stored[file.name].append(file)
     with collecting_unreadable() as unreadable:
         histories = {name: history for name, history in all_histories(target.ledger) if name.startswith(prefix)}

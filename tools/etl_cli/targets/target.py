@@ -44,7 +44,7 @@ class Target:
     def bucket(self, name: str) -> Bucket:
         from etl_core.gcp.storage import GcsBucket
 
-        return GcsBucket(self.storage, name)
+        return GcsBucket(self.storage, name, bool(self.stage.kms_key))
 
     def locate(self, bucket: str, name: str) -> str:
         """Where the user finds an object or a folder."""

@@ -34,7 +34,7 @@ from etl_local.server.folder import (
 )
 from etl_local.server.http_server import Server
 from etl_local.server.json_api import ApiError
-from etl_local.server.router import Router
+from etl_local.server.router import Router, endpoint_as
 
 __all__ = ["LocalCloud", "StageBusyError", "bucket_folder", "driver_log", "running_endpoint"]
 
@@ -89,7 +89,7 @@ class LocalCloud:
                 self.data_lineage,
                 self.pubsub,
             )
-            router = Router([route for service in services for route in service.routes()], self.faults)
+            self.router = router = Router([route for service in services for route in service.routes()], self.faults)
             self.calls = router.calls
             server.start(router)
             # Again, so that requests end before what they use is closed.
@@ -98,6 +98,9 @@ class LocalCloud:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def google_as(self, caller: str) -> Google:
+        return Google(PROJECT, endpoint_as(caller, self.endpoint))
 
     def create_bucket(self, name: str, versioned: bool = False) -> None:
         self.objects.create_bucket(name, versioned)

@@ -29,6 +29,8 @@ class Faults:
     spark_master: str | None = None
     # A second write to one object within a second gets a 429.
     throttle_object_writes: bool = False
+    # As under a customer-managed key, listings of objects have no checksums.
+    omit_listed_checksums: bool = False
     # This many of the next BigQuery jobs are accepted and then fail with quotaExceeded.
     bigquery_jobs_over_quota: int = 0
     # A BigQuery load job whose files hold more rows than this fails with resourcesExceeded.

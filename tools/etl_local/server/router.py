@@ -1,8 +1,9 @@
 """Names each request as Google would, such as storage.objects.get, and hands it to that call's handler."""
 
+import re
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from urllib.parse import unquote
 
@@ -12,11 +13,20 @@ from werkzeug.routing import BaseConverter, Map, MapAdapter, Rule
 from etl_local.server.faults import Faults
 from etl_local.server.json_api import ApiError, Json, Request, Response, Route
 
+_CALLER = re.compile("/as/([a-z-]+)")
+
+
+def endpoint_as(caller: str, endpoint: str) -> str:
+    """The endpoint for a caller that has an identity in the cloud, such as `trigger` for sa-<prefix>-trigger."""
+    return f"{endpoint}/as/{caller}"
+
 
 class Router:
     def __init__(self, routes: Sequence[Route], faults: Faults) -> None:
         # The number of calls so far, by name and by service.
         self.calls: Counter[str] = Counter()
+        # Tests set this. It gets the caller, the call's name, the request and its variables, and raises to refuse.
+        self.guard: Callable[[str, str, Request, list[str]], None] | None = None
         self._routes = routes
         self._faults = faults
         self._rules = _rules(tuple((route.method, route.path) for route in routes))
@@ -24,6 +34,9 @@ class Router:
 
     def dispatch(self, method: str, request: Request) -> Json | Response:
         """Every call to every service passes through here, with its name known before its handler runs."""
+        caller = ""
+        if named := _CALLER.match(request.path):
+            caller, request.path = named[1], request.path[named.end() :]
         try:
             # The path is still percent-encoded, since an object's name can hold slashes.
             index, variables = self._rules.match(request.path, method)
@@ -34,6 +47,8 @@ class Router:
         with self._lock:
             self.calls[route.name] += 1
             self.calls[route.name.partition(".")[0]] += 1
+        if self.guard:
+            self.guard(caller, route.name, request, arguments)
         failure = self._faults.take_failure(route.name)
         if failure is None:
             return route.handler(request, *arguments)

@@ -23,6 +23,7 @@ from etl_local.google.scheduler import Scheduler
 from etl_local.google.storage.watcher import Watcher
 from etl_local.server.folder import PROJECT, REGION, express_log, trigger_log
 from etl_local.server.json_api import Json
+from etl_local.server.router import endpoint_as
 
 _LOG_BYTES = 10 * 2**20
 # Cloud Run would start an instance for each call. Here one process takes four, in the memory of one instance.
@@ -71,7 +72,8 @@ class LocalStage:
         self.express: Express | None = None
         self._lacks_java = False
         if stage.express_url or any(feed.engine == "auto" for feed in stage.feeds.values()):
-            self.express = Express(cloud.endpoint, _EXPRESS_VARIABLES | self._variables, express_log(cloud.folder))
+            endpoint = endpoint_as("express", cloud.endpoint)
+            self.express = Express(endpoint, _EXPRESS_VARIABLES | self._variables, express_log(cloud.folder))
         try:
             find_java()
         except LakedropError:
@@ -93,7 +95,8 @@ class LocalStage:
                 self._variables = (
                     self._variables | {"EXPRESS_URL": stack.enter_context(self.express).url} | _started_now()
                 )
-            self.trigger = stack.enter_context(Trigger(cloud.endpoint, self._variables, self.trigger_log, self._source))
+            endpoint = endpoint_as("trigger", cloud.endpoint)
+            self.trigger = stack.enter_context(Trigger(endpoint, self._variables, self.trigger_log, self._source))
             if not self.express:
                 # While the trigger starts, so that the first batch does not wait for it.
                 load_types()

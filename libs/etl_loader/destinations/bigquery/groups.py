@@ -7,9 +7,10 @@ from itertools import count, takewhile
 
 from etl_core import objects
 from etl_core.errors import UnavailableError
-from etl_core.model.loads import Manifest
+from etl_core.model.loads import Load, Manifest
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
+from etl_core.state.partition_quota import charge
 from etl_core.state.partitions import LANDED_AT
 from etl_loader.destinations.bigquery.statements import MOST_PARTITIONS
 from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
@@ -18,6 +19,8 @@ from etl_loader.schema.store import with_columns
 
 # Failed jobs count against the table's 1,500 a day.
 _NEW_FAILURES_PER_RUN = 2
+# Not worth a write: even 1,500 such jobs would use a tenth of the table's partition changes.
+_FREE_PARTITIONS = 2
 # No setting, since the runs of one task must agree on it across a deploy.
 _MOST_FAILED_JOBS = 5
 
@@ -55,10 +58,11 @@ def load_into_table(table: BigQueryTable, state: Bucket, manifests: Sequence[Man
     for group in _groups(state, manifests):
         if group.load_ids & wanted:
             # All parts of one run have the same columns.
-            staged = with_columns(next(one for one in manifests if one.load.id in group.load_ids), state).staged
+            first = next(one for one in manifests if one.load.id in group.load_ids)
+            staged = with_columns(first, state).staged
             assert staged
             table.grow(staged.schema, group.partition_column or LANDED_AT, partial(_is_late, state, group))
-            refusals |= _load_members(table, state, group, wanted)
+            refusals |= _load_members(table, state, group, wanted, first.load)
     return refusals
 
 
@@ -107,18 +111,18 @@ def _seal(state: Bucket, name: str, group: Group) -> Group:
     return decode(Group, stored.text, stored.name)
 
 
-def _load_members(table: BigQueryTable, state: Bucket, group: Group, wanted: set[str]) -> dict[str, str]:
+def _load_members(table: BigQueryTable, state: Bucket, group: Group, wanted: set[str], load: Load) -> dict[str, str]:
     """A refused group is halved until the file at fault is alone. Every run meets the same jobs, so all halve alike."""
-    if not group.load_ids & wanted or (refusal := _load_group(table, state, group)) is None:
+    if not group.load_ids & wanted or (refusal := _load_group(table, state, group, load)) is None:
         return {}
     if len(group.members) == 1:
         return {group.members[0].load_id: refusal}
     first, second = group.halves()
-    return _load_members(table, state, first, wanted) | _load_members(table, state, second, wanted)
+    return _load_members(table, state, first, wanted, load) | _load_members(table, state, second, wanted, load)
 
 
-def _load_group(table: BigQueryTable, state: Bucket, group: Group) -> str | None:
-    """Loads the group, and returns BigQuery's reason if it is invalid, too large, or lacks a file.
+def _load_group(table: BigQueryTable, state: Bucket, group: Group, load: Load) -> str | None:
+    """Loads the group, and returns BigQuery's reason if it is invalid, too large, or lacks a file. `load` is any of it.
 
     Job n + 1 starts only when job n is known to have failed, so every run stops at the same success or refusal.
     """
@@ -132,6 +136,8 @@ def _load_group(table: BigQueryTable, state: Bucket, group: Group) -> str | None
     while True:
         job_id = f"load_{group.id}_{number}"
         result = table.load(job_id, uris)
+        if result.new and days > _FREE_PARTITIONS:
+            charge(state, load, days)
         if not (failure := result.failure):
             return None
         message = f"BigQuery job {job_id} failed: {failure.message}"

@@ -9,6 +9,7 @@ from pyiceberg.io import FileIO, InputFile, OutputFile
 from pyiceberg.manifest import ManifestEntry, ManifestFile
 from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.schema import Schema
+from pyiceberg.types import IntegerType, ListType, NestedField, StructType
 
 from etl_loader.destinations.iceberg.catalog import Json
 from etl_loader.destinations.iceberg.files import Files
@@ -39,7 +40,7 @@ def write_manifest(
     files: Files, uri: str, entries: Sequence[ManifestEntry], spec: Json, schema: Json, snapshot: Json
 ) -> ManifestFile:
     output, partitioning = _InMemory(uri), PartitionSpec.model_validate(spec)
-    with avro.write_manifest(2, partitioning, Schema.model_validate(schema), output, snapshot["snapshot-id"]) as writer:
+    with _ManifestWriter(partitioning, Schema.model_validate(schema), output, snapshot["snapshot-id"]) as writer:
         for entry in entries:
             writer.add_entry(entry)
     files.write(uri, output.content, len(output))
@@ -51,6 +52,16 @@ def write_manifest_list(files: Files, manifests: list[ManifestFile], snapshot: J
     with avro.write_manifest_list(2, output, snapshot["snapshot-id"], parent, snapshot["sequence-number"]) as writer:
         writer.add_manifests(manifests)
     files.write(output.location, output.content, len(output))
+
+
+class _ManifestWriter(avro.ManifestWriterV2):
+    """Declares `equality_ids` as ints, as Iceberg's spec does. pyiceberg 0.9 has longs, which some readers refuse."""
+
+    def _with_partition(self, format_version: Any) -> Schema:
+        ids = NestedField(135, "equality_ids", ListType(136, IntegerType(), element_required=True), required=False)
+        data_file = avro.data_file_with_partition(self._spec.partition_type(self._schema), format_version)
+        fields = (ids if field.field_id == ids.field_id else field for field in data_file.fields)
+        return avro.manifest_entry_schema_with_data_file(format_version, StructType(*fields))
 
 
 class _KeptOpen(io.BytesIO):

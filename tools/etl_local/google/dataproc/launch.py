@@ -19,6 +19,7 @@ from etl_local.server.faults import Faults
 from etl_local.server.folder import REGION, bucket_folder, cloud_folder, driver_log
 from etl_local.server.json_api import ApiError, Json
 from etl_local.server.processes import Child, child_environment
+from etl_local.server.router import endpoint_as
 
 _OPENED_PACKAGES = (
     "java.lang java.lang.invoke java.lang.reflect java.io java.net java.nio java.util java.util.concurrent "
@@ -213,7 +214,8 @@ class Run:
         (work / "buckets").symlink_to(bucket_folder(self._folder, ""))
         buckets = {name: work / "buckets" / name for name in self._objects.bucket_names()}
         launch = plan_launch(self._batch, work, fetch, buckets, self._faults.spark_master)
-        environment = child_environment(self._endpoint) | launch.environment | self._faults.batch_environment
+        environment = child_environment(endpoint_as("spark", self._endpoint))
+        environment |= launch.environment | self._faults.batch_environment
         with self._lock:
             if self._killed:
                 raise LakedropError("It was killed.")

@@ -95,6 +95,8 @@ class Storage:
                 page.setdefault("prefixes", []).append(folder)
                 continue
             item = version.resource()
+            if self._faults.omit_listed_checksums:
+                item = {key: value for key, value in item.items() if key not in ("crc32c", "md5Hash")}
             if wanted:
                 item = {key: item[key] for key in wanted[1].split(",") if key in item}
             page.setdefault("items", []).append(item)
