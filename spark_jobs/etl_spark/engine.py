@@ -11,6 +11,7 @@ from etl_loader.staging.engine import InProcessEngine, Transform
 from etl_loader.staging.tasks import Outcome, ReadOptions, Task
 
 if TYPE_CHECKING:
+    from pyspark import RDD
     from pyspark.sql import SparkSession
 
 # What a file costs to open and to write, as the bytes that could be read in that time.
@@ -45,7 +46,7 @@ class SparkEngine:
     def run(self, tasks: list[Task]) -> list[Outcome]:
         """One Spark job."""
         groups, on_executor = _grouped(tasks, self.cores), InProcessEngine(self._storage)
-        return self._spark.sparkContext.parallelize(groups, len(groups)).flatMap(on_executor.run).collect()
+        return _collected(self._spark.sparkContext.parallelize(groups, len(groups)).flatMap(on_executor.run))
 
     def spread(self, work: Callable[[Any, Any], Any], items: Sequence[Any]) -> list[Any]:
         return self._map(partial(work, self._storage.bucket), items)
@@ -64,7 +65,14 @@ class SparkEngine:
 
     def _map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         slices = min(len(items), _SLICES_PER_CORE * self.cores)
-        return self._spark.sparkContext.parallelize(items, slices).map(work).collect()
+        return _collected(self._spark.sparkContext.parallelize(items, slices).map(work))
+
+
+def _collected(results: "RDD[Any]") -> list[Any]:
+    from etl_spark.transform_errors import reporting_outages
+
+    with reporting_outages():
+        return results.collect()
 
 
 def _grouped(tasks: list[Task], cores: int) -> list[list[Task]]:

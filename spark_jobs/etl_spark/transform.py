@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 
-from etl_core.errors import LakedropError
+from etl_core.errors import LakedropError, UnavailableError
 from etl_core.model.loads import Counts, Load, StagedObject
 from etl_loader.errors import BadFileError
 from etl_loader.reading.tables import ROW_COLUMNS, arrow_schema
@@ -25,7 +25,7 @@ from etl_loader.staging.tasks import ReadOptions
 from etl_loader.staging.transforms.checks import failing, grown_output, naming, own_columns
 from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
-from etl_spark.transform_errors import error_type, is_transient, report_failure
+from etl_spark.transform_errors import error_type, is_transient, report_failure, reporting_outages
 
 _FILES_AT_ONCE = 8
 _ROWS_AT_A_TIME = 10_000
@@ -86,7 +86,10 @@ class Transformer:
     def _blaming(self, what: str) -> Iterator[None]:
         """Turns an error of the user's code into BadFileError, and lets a transient one stop the batch."""
         try:
-            yield
+            with reporting_outages():
+                yield
+        except UnavailableError:
+            raise
         except (Exception, SystemExit) as error:
             is_private = self._options.declared.redacts
             if not is_transient(error):

@@ -2,6 +2,8 @@
 
 import re
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from google.api_core.exceptions import ServerError, TooManyRequests
 from py4j.protocol import Py4JError, Py4JJavaError
@@ -13,6 +15,7 @@ from etl_loader.staging.transforms.errors import transform_failed
 
 # The type of each exception in a Python traceback.
 _RAISED = re.compile(r'^ +File ".*\n(?: .*\n)*([\w.]+(?:: \[Errno \d+\])?)', re.MULTILINE)
+_OUTAGE = re.compile(r'^ +File ".*\n(?: .*\n)*etl_core\.errors\.UnavailableError: (.*)', re.MULTILINE)
 _TRANSIENT = (UnavailableError, ConnectionError, TimeoutError, MemoryError, ServerError, TooManyRequests, Py4JError)
 _TRANSIENT_IN_PYTHON = re.compile(
     r"([\w.]+\.)?(Connection\w*Error|TimeoutError|\w*MemoryError|gaierror|RemoteDisconnected|ServiceUnavailable"
@@ -43,6 +46,17 @@ def _is_transient_in_python(trace: str) -> bool:
     raised = _RAISED.findall(trace)
     is_ours = f"{UnavailableError.__module__}.{UnavailableError.__name__}" in raised
     return is_ours or any(_TRANSIENT_IN_PYTHON.match(name) for name in raised[:1])
+
+
+@contextmanager
+def reporting_outages() -> Iterator[None]:
+    """Raises an executor's UnavailableError as itself, so that the outage is not counted against the files."""
+    try:
+        yield
+    except (PythonException, Py4JJavaError) as error:
+        if outage := _OUTAGE.search(str(error)):
+            raise UnavailableError(outage[1]) from None
+        raise
 
 
 def report_failure(transform: str, what: str, error: BaseException, *, with_message: bool) -> BadFileError:

@@ -116,6 +116,9 @@ class MemoryBucket:
         files = sorted(found, key=lambda file: (file.name, file.generation))[start:end]
         return Page(files, str(end) if end < len(found) else None)
 
+    def described(self, file):
+        return file
+
     def each(self, work, items):
         items = list(items)
         order = self.world.random.sample(range(len(items)), len(items))
