@@ -58,6 +58,7 @@ def test_a_backfill_knows_checksums_and_a_deleted_generation_is_read_from_its_co
 def test_no_writer_puts_a_document_in_metadata(stage):
     stage.land(NAME, TEXT)
     stage.drain()
+    stage.change(engine="auto")
     with express_for(stage):
         stage.land("input/b.json", json_lines({"id": 2, "new": True}))
     Target(stage.stage, stage.cloud.google).ledger.state.write("queue/asked", "{}")

@@ -45,7 +45,7 @@ class Bucket(MemoryBucket):
         return [work(item) for item in items]
 
     def land(self, names, at):
-        self.landed += [SourceFile("raw", name, len(self.landed) + n, 1, at) for n, name in enumerate(names)]
+        self.landed += [SourceFile("raw", name, len(self.landed) + n, 1, at, name) for n, name in enumerate(names)]
 
     def finish(self, scan):
         """Returns the finished pass and how many sweeps it took. The position is stored between them."""

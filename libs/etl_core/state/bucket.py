@@ -102,7 +102,8 @@ class Bucket(Protocol):
 def with_checksums(raw: Bucket, files: Iterable[SourceFile]) -> list[SourceFile]:
     """The files, fit to be compared. A listing has no checksums for objects under a customer-managed key."""
     files = list(files)
-    lacking = [file for file in files if not (file.md5 or file.crc32c)]
+    if not (lacking := [file for file in files if not (file.md5 or file.crc32c)]):
+        return files
     described = dict(zip(lacking, raw.each(raw.described, lacking), strict=True))
     return [described.get(file, file) for file in files]
 
