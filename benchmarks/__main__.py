@@ -26,7 +26,6 @@ from benchmarks.shapes import comparison
 from benchmarks.shapes.files import SHAPES
 
 BENCHMARKS = {
-    "big": loading.big_files,
     "dirty": loading.dirty_files,
     "scaling": loading.scaling,
     "backlog": loading.backlog,
@@ -49,6 +48,7 @@ BENCHMARKS = {
 }
 # These are given --megabytes too.
 SIZED = {
+    **{f"big-{name}": partial(loading.big_file, name) for name in loading.BIG_FILES},
     "csv-speed": csv_files.speed,
     "csv-spark": csv_files.on_spark,
     "csv-memory": csv_files.memory,
@@ -56,25 +56,30 @@ SIZED = {
     "typed-memory": typed_formats.memory,
     **{f"shapes-{name}": partial(comparison.measure, name) for name in SHAPES},
 }
+QUICK = {"only": ["tiny", "express-calls", "csv-speed", "typed-speed", "shapes"], "megabytes": 10, "rounds": 1}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog='make bench ARGS="..."')
     names = [*BENCHMARKS, *SIZED]
-    parser.add_argument(
-        "--only", nargs="+", choices=[*names, "express", "iceberg", "csv", "typed", "shapes"], default=names
-    )
+    groups = [name.partition("-")[0] for name in names]
+    parser.add_argument("--only", nargs="+", choices=sorted({*names, *groups}), default=names)
     parser.add_argument("--megabytes", type=float, default=100, help="of the largest shapes; the others keep in step")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="a few rows on small files, which no target applies to")
+    if parser.parse_args().quick:
+        parser.set_defaults(**QUICK)
     options = parser.parse_args()
     logging.disable()
 
     rows = []
     sized = {name: partial(measure, options.megabytes) for name, measure in SIZED.items()}
     # A first word, such as "express", stands for all whose names start so.
-    for name in (name for chosen in options.only for name in names if chosen in (name, name.partition("-")[0])):
+    for name in (name for name, group in zip(names, groups, strict=True) if {name, group} & {*options.only}):
         print(f"Measuring: {name}", file=sys.stderr)
         rows += (BENCHMARKS | sized)[name](options.rounds)
+    if options.quick:
+        rows = [(*row[:-1], None) for row in rows]
     memory = psutil.virtual_memory().total / 2**30
     print(f"\n{os.cpu_count()} cores, {memory:.0f} GiB, {platform.machine()}, {options.rounds} rounds\n")
     print("| Work | Compared with | Measured |\n|---|---|---|")

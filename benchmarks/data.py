@@ -1,7 +1,9 @@
 """Seeded nested records, written once under .tools/ in each form that the benchmarks read."""
 
+import gzip
 import json
 import random
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -31,6 +33,17 @@ class Input:
 
 def lines(size: int) -> Input:
     return _written(f"lines-{size}", size, lambda texts: (f"{text}\n" for text in texts))
+
+
+def gzipped(size: int) -> Input:
+    """The same as `lines`. The size is that before compression."""
+    plain = lines(size)
+    made = Input(plain.path.with_suffix(".json.gz"), plain.records)
+    if not made.path.exists():
+        with plain.path.open("rb") as text, gzip.open(draft := made.path.with_suffix(".draft"), "wb", 6) as file:
+            shutil.copyfileobj(text, file)
+        draft.replace(made.path)
+    return made
 
 
 def array(size: int) -> Input:

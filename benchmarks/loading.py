@@ -14,27 +14,31 @@ Rounds = dict[str, list[Run]]
 BIG = 500 * MB
 FOR_DLT = 50 * MB
 BACKLOG, BACKLOG_SAMPLE = 300, 6
+# What each is called, its file, its peer, and how many times as fast the batch should be.
+BIG_FILES = {
+    "lines": ("of lines", data.lines, "plain Spark", 2.3),
+    "array": ("as one array", data.array, "plain Spark with multiLine", 2.5),
+    "gzip": ("of lines, gzipped", data.gzipped, "plain Spark", 2),
+}
 
 
-def big_files(rounds: int) -> Iterator[Row]:
-    for what, file, plain, target in [
-        ("500 MB of lines", data.lines(BIG), "plain Spark", 2),
-        ("500 MB as one array", data.array(BIG), "plain Spark with multiLine", 2.5),
-    ]:
-        ran = side_by_side(
-            rounds,
-            batch=lambda file=file: runs.batch(file),
-            spark=lambda file=file: runs.peer("spark", file),
-            command=lambda file=file: runs.command([file]),
-            duckdb=lambda file=file: runs.peer("duckdb", file),
-        )
-        ratio, figure = ratio_of(ran, "spark", "batch", "as fast")
-        busy = median(run.busy for run in ran["batch"])
-        yield f"{what}, the batch", plain, f"{target}x faster", f"{figure}; cores {busy:.0%} busy", ratio >= target
-        ratio, figure = ratio_of(ran, "spark", "command", "as fast")
-        yield f"{what}, `lakedrop run`", plain, "1.5x faster", figure, ratio >= 1.5
-        ratio, figure = ratio_of(ran, "batch", "duckdb", "the time", lambda run: run.work_seconds)
-        yield f"{what}, Spark's start left out", "DuckDB", "at most 3x the time", figure, ratio <= 3
+def big_file(name: str, megabytes: float, rounds: int) -> Iterator[Row]:
+    form, written, plain, target = BIG_FILES[name]
+    what, file = f"{5 * megabytes:g} MB {form}", written(round(5 * megabytes * MB))
+    ran = side_by_side(
+        rounds,
+        batch=lambda: runs.batch(file),
+        spark=lambda: runs.peer("spark", file),
+        command=lambda: runs.command([file]),
+        duckdb=lambda: runs.peer("duckdb", file),
+    )
+    ratio, figure = ratio_of(ran, "spark", "batch", "as fast")
+    busy = median(run.busy for run in ran["batch"])
+    yield f"{what}, the batch", plain, f"{target}x faster", f"{figure}; cores {busy:.0%} busy", ratio >= target
+    ratio, figure = ratio_of(ran, "spark", "command", "as fast")
+    yield f"{what}, `lakedrop run`", plain, "1.5x faster", figure, ratio >= 1.5
+    ratio, figure = ratio_of(ran, "batch", "duckdb", "the time", lambda run: run.work_seconds)
+    yield f"{what}, Spark's start left out", "DuckDB", "at most 3x the time", figure, ratio <= 3
 
 
 def dirty_files(rounds: int) -> Iterator[Row]:

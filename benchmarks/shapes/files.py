@@ -151,8 +151,8 @@ SHAPES = {
         joined=lambda texts: b"[\n%b\n]\n" % ",\n".join(texts).encode(),
         suffix=".json",
     ),
-    "floats": Shape("Ten floats a record, in their shortest form", _floats("%r"), 2.5, share=1),
-    "c-floats": Shape("The same, as C prints them (%.17g)", _floats("%.17g"), 4, share=1),
+    "floats": Shape("Ten floats a record, in their shortest form", _floats("%r"), 3, share=1),
+    "c-floats": Shape("The same, as C prints them (%.17g)", _floats("%.17g"), 3, share=1),
     "exponents": Shape("The same, with exponents", _floats("%r", wide_range=True), 4, share=1),
     "unsigned": Shape("One unsigned 64-bit id a record", _unsigned_ids, 3),
     "drift": Shape("One field of another type in 5% of records", _changed(20, _with_quoted_id), 3),
@@ -199,9 +199,9 @@ SHAPES = {
     "wide": Shape(
         "Four keys a record, into a table of 9,000 columns",
         _seeded(_few_keys),
-        None,
+        10,
         share=0.04,
         earlier=json.dumps({f"field_{key}": key for key in range(9000)}),
     ),
-    "sparse": Shape("Eight of 8,000 keys a record", _seeded(_scattered_keys), None, share=0.03),
+    "sparse": Shape("Eight of 8,000 keys a record", _seeded(_scattered_keys), 10, share=0.03),
 }

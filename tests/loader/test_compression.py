@@ -101,3 +101,12 @@ NOT_READ = {
 @pytest.mark.parametrize("cause", NOT_READ)
 def test_what_cannot_be_unpacked_is_named(table, cause):
     assert cause in table.refusal(NOT_READ[cause])
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, *PACKERS.values()], ids=["gzip", *PACKERS])
+def test_text_that_is_unpacked_ahead_keeps_its_order_and_its_faults(table, monkeypatch, pack):
+    monkeypatch.setattr("etl_loader.reading.text._CHUNK_SIZE", 100)
+    packed = pack(TEXT * 20)
+
+    assert table.load(packed).rows == RECORDS * 20
+    assert " data is " in table.refusal(packed[:-12])

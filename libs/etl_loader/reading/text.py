@@ -4,8 +4,12 @@ import codecs
 import io
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from copy import copy
 from functools import partial
+from itertools import count
 
 from etl_core.config.allowed import is_text_encoding
 from etl_loader.errors import BadFileError
@@ -15,6 +19,8 @@ from etl_loader.reading.source import Source
 UTF8 = "utf-8"
 
 _CHUNK_SIZE = 2**20
+# As much as is parsed at a time.
+_CHUNKS_AHEAD = 4
 # As a crash leaves them. `json.detect_encoding` would take them for UTF-32, and the sound lines after them be lost.
 _STRAY_ZEROS = re.compile(rb"\0\0(?!\0[^\0]|\xfe\xff)")
 
@@ -26,10 +32,35 @@ def open_text(
 
     A file that is in UTF-8 passes through unchecked, so that a bad byte spoils only the record that holds it.
     """
-    compression, stream = open_unpacked(source, wanted_until)
+    compression, stream = open_unpacked(own := copy(source), wanted_until)
     encoding = _encoding(stream.peek(), fallback_encoding or UTF8)
     chunks = iter(partial(stream.read, _CHUNK_SIZE), b"") if encoding == UTF8 else _transcoded(stream, encoding)
-    return compression, encoding, chunks
+    if not compression:
+        return None, encoding, chunks
+    return compression, encoding, _unpacked_ahead(chunks, own, source)
+
+
+def _unpacked_ahead(chunks: Iterator[bytes], own: Source, source: Source) -> Iterator[bytes]:
+    """The chunks, which a thread unpacks from `own` while earlier ones are parsed.
+
+    `source` counts a chunk's stored bytes only when it is handed on, so no limit depends on how far the thread is.
+    """
+
+    def unpack() -> tuple[bytes, int]:
+        return next(chunks, b""), own.bytes_read
+
+    pool, ahead = ThreadPoolExecutor(1), deque[Future[tuple[bytes, int]]]()
+    try:
+        for taken in count():
+            chunk, source.bytes_read = ahead.popleft().result() if ahead else unpack()
+            if not chunk:
+                return
+            # A small file, or a look at a large one's start, needs no thread.
+            while len(ahead) < min(taken - 1, _CHUNKS_AHEAD):
+                ahead.append(pool.submit(unpack))
+            yield chunk
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def invalid_bytes(found: bytes, encoding: str) -> str:

@@ -3,7 +3,7 @@
 import base64
 import json
 import uuid
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -114,6 +114,9 @@ class PartWriter(_Spool):
         self._tables: list[pa.Table] = []
         self._held_bytes = 0
         self._writer: pq.ParquetWriter | None = None
+        # One full row group is written on another thread while the next is read.
+        self._pool = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
     def expect(self, columns: Columns) -> None:
         """Sets the columns of the tables that follow. A table may leave out those in which it has no value."""
@@ -124,34 +127,49 @@ class PartWriter(_Spool):
         if self._options.run_id is None or not table.num_rows:
             return
         table = widened(table, self._schema)
-        if self._day_column:
-            self._days |= distinct_days(table[self._day_column])
         self._tables.append(
             with_source_columns(table, self._load, partitioned=self._partitioned, day_column=self._day_column)
         )
         self._held_bytes += bytes_held(self._tables[-1])
         if self._held_bytes >= self._options.tuning.row_group_bytes:
-            self._write_row_group()
-            if self._open().tell() >= self._options.tuning.part_bytes:
-                self._end_part()
+            self._await_row_group()
+            self._writing = self._pool.submit(self._write_row_group, self._take_tables())
 
     def finish(self) -> tuple[StagedObject, ...]:
-        is_small = self._allowance.left > 0 and self._tables and self._writer is None
-        if is_small and (held := self._allowance.hold(self._tables, tuple(sorted(self._days, key=str)))):
+        self._await_row_group()
+        tables = self._take_tables()
+        is_small = self._allowance.left > 0 and tables and self._writer is None
+        if is_small and (held := self._allowance.hold(tables, tuple(sorted(self._days, key=str)))):
             return (*self._uploaded, held)
-        self._write_row_group()
+        self._write_row_group(tables)
         self._end_part()
         return tuple(self._uploaded)
 
     def abandon(self) -> None:
+        if self._writing:
+            wait([self._writing])
+            self._writing = None
         if self._writer is not None:
             self._writer.close()
             self._open().close()
         self._tables, self._writer, self._file, self._days = [], None, None, set()
 
-    def _write_row_group(self) -> None:
-        if self._tables:
-            table, self._tables, self._held_bytes = pa.concat_tables(self._tables), [], 0
+    def _await_row_group(self) -> None:
+        if self._writing:
+            self._writing.result()
+            self._writing = None
+            if self._open().tell() >= self._options.tuning.part_bytes:
+                self._end_part()
+
+    def _take_tables(self) -> list[pa.Table]:
+        tables, self._tables, self._held_bytes = self._tables, [], 0
+        if self._day_column:
+            self._days.update(*(distinct_days(table[self._day_column]) for table in tables))
+        return tables
+
+    def _write_row_group(self, tables: list[pa.Table]) -> None:
+        if tables:
+            table = pa.concat_tables(tables)
             if self._writer is None:
                 schema = with_field_ids(table.schema, self._field_ids) if self._field_ids else table.schema
                 self._writer = parquet_writer(self._open(), schema)
