@@ -29,11 +29,21 @@ CALL_SECONDS = 0.03
 
 def latency(_rounds: int) -> Iterator[Row]:
     files = data.small_files(SAMPLES + 1, FILE_BYTES)
-    express, spark = _seconds_to_rows(files, "auto"), median(_seconds_to_rows(files[: SPARK_SAMPLES + 1], "spark"))
+    express, spark = [*_seconds_to_rows(files, "auto")], median(_seconds_to_rows(files[: SPARK_SAMPLES + 1], "spark"))
     for name, seconds in [("median", median(express)), ("95th percentile", quantiles(express, n=20)[-1])]:
         work = f"One 100 kB file, from upload to rows: {name} of {SAMPLES}"
         figure = f"{spark / seconds:.0f}x sooner ({spark:.1f} / {seconds:.3f} s)"
         yield work, "the median with `engine=spark`", "20x sooner", figure, spark / seconds >= 20
+
+
+def transform_latency(_rounds: int) -> Iterator[Row]:
+    files = data.small_files(SAMPLES + 1, FILE_BYTES)
+    # Two stages take turns, so that both meet the same load on the machine.
+    stages = _seconds_to_rows(files, "auto"), _seconds_to_rows(files, "auto", transform="template.transforms:trim_text")
+    plain, transformed = map(median, zip(*zip(*stages, strict=True), strict=True))
+    work = f"One 100 kB file with an Arrow transform, from upload to rows: median of {SAMPLES}"
+    figure = f"{transformed / plain:.2f}x the time ({transformed:.3f} / {plain:.3f} s)"
+    yield work, "no transform", "within 1.5x", figure, transformed <= 1.5 * plain
 
 
 def one_run(rounds: int) -> Iterator[Row]:
@@ -82,11 +92,10 @@ def bigquery_jobs(_rounds: int) -> Iterator[Row]:
     yield work, "the quota, 62 an hour", "at most 50 load jobs", figure, hour.most_load_jobs <= 50
 
 
-def _seconds_to_rows(files: Sequence[Input], engine: str) -> list[float]:
+def _seconds_to_rows(files: Sequence[Input], engine: str, **settings: str) -> Iterator[float]:
     """One file at a time. The first, which starts the services and makes the schema, is left out."""
-    seconds = []
     with tempfile.TemporaryDirectory() as folder, LocalCloud(Path(folder)) as cloud:
-        installed = Installed(cloud, engine=engine, slot_wait_seconds=270)
+        installed = Installed(cloud, engine=engine, slot_wait_seconds=270, **settings)
         output = cloud.bucket_folder(installed.stage.processed_bucket) / "output"
         with LocalStage(cloud, installed.stage) as stage:
             for before, file in enumerate(files):
@@ -95,10 +104,11 @@ def _seconds_to_rows(files: Sequence[Input], engine: str) -> list[float]:
                 while len(list(output.rglob("*.parquet"))) == before:
                     stage.check()
                     time.sleep(0.002 + (time.perf_counter() - started) / 100)
-                seconds.append(time.perf_counter() - started)
+                seconds = time.perf_counter() - started
                 wait_until(lambda: not (stage.pending_events() or cloud.batches.alive()))
+                if before:
+                    yield seconds
         runs.check_rows(output, files)
-    return seconds[1:]
 
 
 @contextmanager

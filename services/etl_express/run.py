@@ -1,11 +1,14 @@
 """Runs a plan as a batch would, within the memory and the time of one call."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from tempfile import NamedTemporaryFile
 from typing import IO
 
+from etl_core.config.stage import PACKAGE
 from etl_core.gcp.clients import Google
 from etl_core.gcp.storage import GcsBucket
 from etl_core.model.history import Entry
@@ -17,9 +20,11 @@ from etl_loader.reading.formats import unpacked_sizes
 from etl_loader.reading.source import Source
 from etl_loader.run import JobRun
 from etl_loader.staging.cloud_storage import CloudStorage
-from etl_loader.staging.engine import InProcessEngine
+from etl_loader.staging.engine import InProcessEngine, Transform
 from etl_loader.staging.range_reader import read_range
-from etl_loader.staging.tasks import Outcome, Storage, Task
+from etl_loader.staging.tasks import Outcome, ReadOptions, Storage, Task
+from etl_loader.staging.transforms.arrow import ArrowFunction, ArrowTransformer
+from etl_loader.staging.transforms.kept_parts import KeptParts
 from etl_transform import load
 
 # Files of up to this much text spend their time on the upload, so several are read at once. Others are read alone.
@@ -62,6 +67,9 @@ class HeldFiles:
 @dataclass(frozen=True)
 class ExpressEngine(InProcessEngine):
     storage: HeldFiles
+    kept: KeptParts
+    # Returns the path of the release's zip, which has the user's code.
+    package: Callable[[], str]
 
     def run(self, tasks: list[Task]) -> list[Outcome]:
         # Rows that are held for a shared part need no upload, and threads would only get in each other's way.
@@ -71,15 +79,27 @@ class ExpressEngine(InProcessEngine):
             done = dict(zip(tiny, pool.map(lambda index: self._read(tasks[index]), tiny), strict=True))
         return [done.get(index) or self._read(task) for index, task in enumerate(tasks)]
 
+    def load_transform(self, name: str, options: ReadOptions, *, takes_arrow: bool = False) -> Transform:
+        if not takes_arrow:
+            return super().load_transform(name, options)
+        function = ArrowFunction(name, _with_small_parts(options), self.storage, self.kept.fetch, self.package())
+        return ArrowTransformer(function)
+
     def _read(self, task: Task) -> Outcome:
-        options = replace(task.options, tuning=replace(task.options.tuning, part_bytes=_PART_BYTES))
-        return read_range(self.storage, replace(task, options=options))
+        storage = self.kept if task.options.feed.transform else self.storage
+        return read_range(storage, replace(task, options=_with_small_parts(task.options)))
+
+
+def _with_small_parts(options: ReadOptions) -> ReadOptions:
+    return replace(options, tuning=replace(options.tuning, part_bytes=_PART_BYTES))
 
 
 def run_plan(google: Google, plan: Plan) -> list[Entry]:
     """Returns the last entries of the loads that it has ended."""
     files = HeldFiles(CloudStorage(google, plan.stage.state_bucket), plan.stage.settings.express_max_bytes)
-    with connect(google, plan, lambda _: ExpressEngine(files), partial(_bucket, google)) as job:
+    package = partial(_package, google, plan.stage.processed_bucket, plan.stage.scripts + PACKAGE)
+    engine = ExpressEngine(files, KeptParts(files), lambda: package().name)
+    with connect(google, plan, lambda _: engine, partial(_bucket, google)) as job:
         job.ledger.state.each(files.fetch, [claim.ticket.load.file for claim in plan.claims])
         if (small := _within_limit(job, files)).plan.claims or not plan.claims:
             load(small)
@@ -106,6 +126,15 @@ def _within_limit(job: JobRun, files: HeldFiles) -> JobRun:
             continue
         closed_names.add(load.file.name)
     return replace(job, plan=job.plan.with_claims(kept))
+
+
+@cache
+def _package(google: Google, bucket: str, name: str) -> IO[bytes]:
+    """A copy of the release's zip, which lasts as long as the process."""
+    file = NamedTemporaryFile(suffix=".zip")  # noqa: SIM115
+    file.write(GcsBucket(google.storage(), bucket).download(name))
+    file.flush()
+    return file
 
 
 @cache

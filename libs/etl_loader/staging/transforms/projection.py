@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from etl_loader.errors import BadFileError
-from etl_loader.reading.arrays import bitmap, numbers, validity
+from etl_loader.reading.arrays import bitmap, numbers, validity, with_leaves
 from etl_loader.reading.arrow_values import python_values, text_array
 from etl_loader.reading.tables import RESCUED, ROW_COLUMNS, arrow_schema, arrow_type
 from etl_loader.schema.columns import MAX_DEPTH, MAX_DIGITS, Column, Columns
@@ -42,7 +42,7 @@ def projected(result: pa.Table, columns: Columns) -> pa.Table:
             continue
         try:
             source = result[column.key]
-            arrays.append(_fitted(column, source.cast(_plain(source.type)).combine_chunks()))
+            arrays.append(_fitted(column, with_leaves(source.combine_chunks(), _as_plain)))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError):
             # Arrow's message would quote the value.
             raise BadFileError(
@@ -70,6 +70,13 @@ def _plain(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_large_string(kind) else kind
 
 
+def _as_plain(leaf: pa.Array) -> pa.Array:
+    """Leaf by leaf, since Arrow 15 corrupts a struct that it casts if a member has no type."""
+    if isinstance(leaf, pa.ExtensionArray):
+        return with_leaves(leaf.storage, _as_plain)
+    return leaf if leaf.type == _plain(leaf.type) else leaf.cast(_plain(leaf.type))
+
+
 def _columns(fields: Iterable[pa.Field], depth: int) -> Columns:
     require_distinct(field.name for field in fields)
     return tuple(column for field in fields if (column := _column(field.name, field.type, depth)))
@@ -83,6 +90,8 @@ def _column(name: str, kind: pa.DataType, depth: int, *, repeated: bool = False)
             return Column(name, name, "json", repeated)
         fields = _columns(list(kind), depth + 1)
         return Column(name, name, "object", repeated, fields) if fields else None
+    if pa.types.is_union(kind):
+        raise BadFileError(f"returned {name} as a union, which no column holds. Give its values one type.")
     if pa.types.is_decimal(kind):
         scale = min(max(kind.scale, 0), MAX_DIGITS)
         return Column(name, name, f"decimal({min(kind.precision - kind.scale + scale, MAX_DIGITS)},{scale})", repeated)
