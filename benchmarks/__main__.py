@@ -32,6 +32,7 @@ BENCHMARKS = {
     "tiny": loading.tiny_file,
     "dlt": loading.python_peer,
     "express-latency": express.latency,
+    "express-transform": express.transform_latency,
     "express-run": express.one_run,
     "express-burst": burst.burst,
     "express-calls": express.storage_calls,
