@@ -46,7 +46,13 @@ def old_release(files: Sequence[Input]) -> float:
         release = OldRelease(Path(source), "0.2.0")
         release.python("import compileall; compileall.compile_dir('.', quiet=2)", cwd=source)
         started = time.perf_counter()
-        release.lakedrop("run", *(str(file.path) for file in files), "--set=engine=auto", cwd=name)
+        release.python(
+            "from etl_cli.main import main; main()",
+            "run",
+            *(str(file.path) for file in files),
+            "--set=engine=auto",
+            cwd=name,
+        )
         seconds = time.perf_counter() - started
         runs.check_rows(Path(name, _OUTPUT), files)
         return seconds
