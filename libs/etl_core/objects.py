@@ -100,6 +100,11 @@ CURRENT_PART = Kind(
 )
 OUTDATED = Kind("current/{table}/outdated/{task}", "empty", "job", "Deleted once a refresh has read the whole table")
 
+# Erasures. The values are in them only as keyed hashes.
+ERASURE = Kind("erasures/{feed}/list/{task}.json", "Erasure", "job", "Stays: loads leave its values out")
+ERASURE_RECORD = Kind("erasures/{feed}/records/{task}.json", "ErasureRecord", "job", "Stays, for auditors")
+FINDINGS = Kind("tasks/{task}/findings.json", "ErasureRecord", "job", _TASK_ENDED)
+
 # Iceberg.
 ICEBERG_ADDED = Kind("iceberg/{uuid}/added/{load}", "empty", "job", "Stays: a late job cannot add the load again")
 ICEBERG_SWAPPED = Kind("iceberg/swapped/{task}", "empty", "job", "Stays: a late job cannot swap again")

@@ -10,13 +10,16 @@ from itertools import accumulate
 from etl_core.config.feed import Feed
 from etl_core.errors import FormatError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
+from etl_core.model.erasures import listed_values
 from etl_core.model.history import Cause, Entry
 from etl_core.model.loads import Failed, HeldRows, Load, Manifest, Staged, rebuild_folder
 from etl_core.state.bucket import Bucket, copy_numbered, delete_prefix
+from etl_core.state.erasures import Erasures
 from etl_core.state.journal import Journal
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plan
 from etl_loader.destinations.protocol import Destination, NotStaged, QuotaError, Refused
+from etl_loader.erasure.values import ErasedField, with_keys
 from etl_loader.rewrite_requests import keep_one_schema
 from etl_loader.staging.driver import Reading, prepare_reading
 from etl_loader.staging.engine import Engine
@@ -52,8 +55,8 @@ class JobRun:
     processed: Bucket
     open_table: Callable[[Feed], Destination]
     engine: Engine
-    # Fetches the key of hashed columns.
-    hash_key: Callable[[], bytes] = bytes
+    # Fetches the key of hashed columns, or the one in the secret version that it is given.
+    hash_key: Callable[..., bytes] = bytes
     # Whether the engine reads rows of the live table, and no files.
     carries: bool = False
     # The last entries of the loads that this run has ended.
@@ -89,6 +92,9 @@ class JobRun:
         stage, loads = self.plan.stage, [item.load for item in unread]
         feed = replace(self.plan.feed, table_version=unread[0].table_version)
         options = ReadOptions(feed, run_id=self.run_id, part_format=self.destination.part_format())
+        # Rows that are carried over come from the table, which tasks keep free of erased and expired ones.
+        if not self.carries:
+            options = replace(options, erased=self._erased(), first_day=feed.first_kept_day(self.ledger.clock.now()))
         if options.part_format.shares_parts:
             options = replace(options, held_bytes=_shares_of_memory([item.load for item in unread if item.shares]))
         reading = prepare_reading(loads, options, stage, self.ledger.state, self.processed, self.engine, self.hash_key)
@@ -171,6 +177,11 @@ class JobRun:
 
             self.ledger.state.each(interrupt, [claim.ticket.load for claim in self.plan.claims])
             raise
+
+    def _erased(self) -> tuple[ErasedField, ...]:
+        if (name := self.plan.feed.name) not in self.ledger.tasks.recent().erased_feeds:
+            return ()
+        return with_keys(listed_values(Erasures(self.ledger.state, name).changes().values()), self.hash_key)
 
     def _live_journal(self, load: Load) -> Journal | None:
         """The name's journal in the live tables' ledger, also for a rebuild's load. None if no file is read."""

@@ -25,7 +25,12 @@ class RepairedStage(Stepped):
         return self.stage.feeds["orders"].table_id
 
     def replay_failed(self, name):
-        for load in replay_loads(self.ledger.history(f"orders/{name}"), self.stage.feeds["orders"], failed_only=True):
+        self.replay(name, failed_only=True)
+
+    def replay(self, name, *, failed_only=False):
+        for load in replay_loads(
+            self.ledger.history(f"orders/{name}"), self.stage.feeds["orders"], failed_only=failed_only
+        ):
             self.ledger.queue.add(Ticket(load, self.ledger.clock.now(), 100))
         self.drain()
 

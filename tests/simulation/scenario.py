@@ -249,7 +249,7 @@ class Scenario:
             )
             tables = partial(open_table, plan.stage, clients)
             engine = MemoryEngine(self.world, self.state)
-            job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine)
+            job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine, str.encode)
             load_plan(job)
         except (UnavailableError, MemoryError) as error:
             return Stopped(cause_of(error), f"It stopped with {type(error).__name__}.")

@@ -19,6 +19,7 @@ from etl_cli.commands.inspect import inspect
 from etl_cli.commands.query import query
 from etl_cli.commands.repair.cancel import cancel
 from etl_cli.commands.repair.compact import compact
+from etl_cli.commands.repair.erase import erase
 from etl_cli.commands.repair.rebuild import rebuild
 from etl_cli.commands.repair.refresh import refresh
 from etl_cli.commands.repair.unload import unload
@@ -37,7 +38,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Load files": [run, dev, inspect],
     "See what happened": [status, feeds, schema, query, console],
-    "Change a table": [backfill, replay, rebuild, unload, refresh, compact, cancel],
+    "Change a table": [backfill, replay, rebuild, unload, erase, refresh, compact, cancel],
     "Set up and deploy": [init, upgrade, deploy, doctor, verify],
 }
 for heading, commands in _COMMANDS.items():

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, get_args
 
 from etl_core import objects
@@ -103,6 +103,7 @@ class Feed:
     snapshot: Annotated[bool, FLAG] = False
     refresh_every: Annotated[str | None, _INTERVAL] = None
     expect_every: Annotated[str | None, _INTERVAL] = None
+    keep: Annotated[str | None, matching("[1-9][0-9]{0,4}d", "a number of days, such as 90d")] = None
     # Whether hidden files, such as `.a.json`, are loaded rather than passed over.
     takes_hidden: bool = False
     # The id of the rebuild that made the table, where the caller has looked it up.
@@ -142,6 +143,10 @@ class Feed:
     @property
     def expected_interval(self) -> timedelta | None:
         return duration(self.expect_every)
+
+    def first_kept_day(self, now: datetime) -> date | None:
+        """Rows of earlier days have expired. None if the feed keeps them all."""
+        return now.astimezone(UTC).date() - timedelta(days=int(self.keep[:-1])) if self.keep else None
 
 
 def duration(text: str | None) -> timedelta | None:

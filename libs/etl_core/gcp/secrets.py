@@ -33,8 +33,8 @@ def read_lineage_token(google: Google, secret: str) -> str:
         return read_token(google, secret)
 
 
-def read_hash_key(google: Google, stage: Stage) -> bytes:
-    version = stage.hash_key_secret
+def read_hash_key(google: Google, stage: Stage, version: str = "") -> bytes:
+    version = version or stage.hash_key_secret
     with unavailable_on_error(f"Reading the key for hashed columns ({version})"):
         key = read_secret(google, version)
     if len(key) < _SHORTEST_KEY or not key.isascii():

@@ -26,6 +26,8 @@ class StepKind:
     holds_table: bool = False
     # The queue of the task's own loads, all of which end before the step is due.
     queue: Literal["surveys", "loads"] | None = None
+    # What a cancellation leaves.
+    stopped: str = "The table is as it was."
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class TaskKind:
 
 
 _FILES_WAIT = "while the feed's new files wait"
+_STILL_LISTED = "Rows may be left, and loads leave its values out. Erase them again, or lift them."
 
 TASK_KINDS: Mapping[str, TaskKind] = {
     "rebuild": TaskKind(
@@ -100,6 +103,30 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         {"refresh": StepKind("is bringing its current table up to date", gives_up_after="failures")},
         # Halfway through a widening, the table's files have two types for one column.
         turns_with="rewrite",
+    ),
+    # It holds the table for a moment, and so takes turns with a rebuild: no table is left that it has not searched.
+    "erase": TaskKind(
+        "erasure",
+        "etl_loader.tasks.erase:Erase",
+        {
+            "enlist": StepKind("is listing its values"),
+            "check": StepKind(
+                f"is waiting for loads that began before it, {_FILES_WAIT}", holds_table=True, stopped=_STILL_LISTED
+            ),
+            "find": StepKind("is searching the table", stopped=_STILL_LISTED),
+            "remove": StepKind("is removing rows", stopped=_STILL_LISTED),
+        },
+        # And so with a refresh, which could store rows that it read before their removal.
+        turns_with="rewrite",
+    ),
+    "search": TaskKind(
+        "search", "etl_loader.tasks.erase:Erase", {"find": StepKind("is reading the table")}, is_announced=False
+    ),
+    "expire": TaskKind(
+        "expiry",
+        "etl_loader.tasks.expire:Expiry",
+        {"expire": StepKind("is removing old rows", stopped="Tomorrow's removes the rest.")},
+        is_announced=False,
     ),
     "compact": TaskKind(
         "compaction",

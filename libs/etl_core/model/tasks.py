@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
+from etl_core.model.erasures import Erasure
 from etl_core.model.history import Cause
 from etl_core.model.loads import Load, digest
 from etl_core.model.task_kinds import END, TASK_KINDS, StepKind, TaskKind
@@ -38,6 +39,7 @@ class Task:
     first_step: str = ""
     # For a rewrite: the version of the feed's schema that lists the columns to widen.
     schema_version: int = 0
+    erasure: Erasure | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in TASK_KINDS:
@@ -131,7 +133,7 @@ class Setback:
 class ActiveTask:
     """A task that is under way, and its present step."""
 
-    # Without its loads, which may be many.
+    # Without its loads and its erasure, which may be large.
     task: Task
     step: Step
     # Whether a job may run the step.
@@ -197,6 +199,8 @@ class TaskList:
     active: tuple[ActiveTask, ...] = ()
     versions: dict[str, str] = field(default_factory=dict)
     last_rebuilds: dict[str, LastRebuild] = field(default_factory=dict)
+    # The feeds that have had an erasure. The loads of others save the call for a list.
+    erased_feeds: frozenset[str] = frozenset()
 
     def find(self, task_id: str) -> ActiveTask | None:
         return next((active for active in self.active if active.task.id == task_id), None)

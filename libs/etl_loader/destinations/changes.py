@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from etl_core.state.partitions import LANDED_AT
 from etl_loader.destinations.widened_rows import converted
+from etl_loader.erasure.rows import ErasedRows
 from etl_loader.reading.tables import arrow_schema, arrow_type
 from etl_loader.schema.columns import Column, Columns
 
@@ -57,22 +59,22 @@ class OneOf:
 
 @dataclass(frozen=True)
 class Before:
-    """The rows whose top-level date or timestamp falls before this day, in UTC."""
+    """The rows whose top-level date or timestamp falls before this day, in UTC. One without goes by its landing."""
 
     column: str
     day: date
 
     def mask(self, rows: pa.Table) -> pa.ChunkedArray:
-        if self.column not in rows.column_names:
-            return _no_match(rows)
-        return pc.less(rows[self.column].cast(pa.date32()), self.day)
+        days = (rows[name].cast(pa.date32()) for name in (self.column, LANDED_AT) if name in rows.column_names)
+        return pc.less(pc.coalesce(*days), self.day)
 
     def rules_out(self, bounds: Bounds) -> bool:
-        least = bounds.get(self.column, (date.min,))[0]
-        return bool(least >= (datetime.combine(self.day, time(), UTC) if isinstance(least, datetime) else self.day))
+        lows = (bounds.get(name, (date.min,))[0] for name in (self.column, LANDED_AT))
+        return all((low.astimezone(UTC).date() if isinstance(low, datetime) else low) >= self.day for low in lows)
 
     def condition(self) -> Condition:
-        return Condition(f"DATE(t.`{self.column}`) < DATE '{self.day}'")
+        own, landed = (f"DATE(t.`{name}`) < DATE '{self.day}'" for name in (self.column, LANDED_AT))
+        return Condition(own if own == landed else f"{own} OR (t.`{self.column}` IS NULL AND {landed})")
 
 
 def _no_match(rows: pa.Table) -> pa.ChunkedArray:
@@ -83,7 +85,7 @@ def _no_match(rows: pa.Table) -> pa.ChunkedArray:
 class Remove:
     """Removes the rows that match."""
 
-    match: Match
+    match: Match | ErasedRows
 
     def schema(self, stored: pa.Schema) -> pa.Schema:
         return stored

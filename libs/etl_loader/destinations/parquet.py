@@ -23,9 +23,10 @@ from etl_core.model.loads import Load, Manifest, SourceFile, StagedObject, rebui
 from etl_core.state.bucket import ABSENT, Bucket, delete_prefix
 from etl_core.state.commits import shared_manifest
 from etl_core.state.partitions import landing_day, partitions_of
-from etl_loader.destinations.changes import Change, OneOf, Remove, Reshape
+from etl_loader.destinations.changes import Before, Change, OneOf, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten, rewrite_in_place
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
+from etl_loader.erasure.rows import ErasedRows, Origin, total
 from etl_loader.reading.tables import arrow_schema
 from etl_loader.schema.columns import SOURCE_COLUMNS
 from etl_loader.staging.tasks import PartFormat
@@ -86,7 +87,21 @@ class ParquetDestination:
         rewrite_in_place(self.processed, lambda: self._shared_files(loads), change, RewriteRun())
 
     def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
-        return rewrite_in_place(self.processed, self.stored_files, change, run)
+        day = change.match.day if isinstance(change, Remove) and isinstance(change.match, Before) else date.max
+
+        def listing() -> Iterator[SourceFile]:
+            # An expiry opens no file of a day that it keeps.
+            return (file for file in self.stored_files() if (_table_file(file.name).day or date.min) <= day)
+
+        return rewrite_in_place(self.processed, listing, change, run)
+
+    def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
+        def count(bucket: Bucket, file: SourceFile) -> Counter[Origin]:
+            with bucket.open_version(file) as content:
+                return match.count_in(content)
+
+        name, sizes = self.processed.name, {file: file.size for file in self.stored_files()}
+        return total(run.each(count, sizes, self.processed, lambda buckets: buckets(name), self.processed.each))
 
     def list_columns_first(self, change: Reshape, run: RewriteRun) -> None:
         """Keeps an empty file with all the columns at the head of the folder, where plain readers look for them."""
@@ -172,10 +187,7 @@ class ParquetDestination:
         self.processed.each(self.processed.delete, [file.name for file in self.files()])
 
     def files(self) -> Iterator[TableFile]:
-        for name in self.processed.names(f"{self.location.folder}/"):
-            if found := _FILE.search(name):
-                *day, load_id = found.groups()
-                yield TableFile(name, load_id, date(*map(int, day)) if "".join(day).isdecimal() else None)
+        return map(_table_file, filter(_FILE.search, self.processed.names(f"{self.location.folder}/")))
 
     def _copy_in(self, rebuilt: "ParquetDestination", loads: Sequence[Load]) -> None:
         source, wanted = f"{rebuilt.location.folder}/", _stems(loads)
@@ -228,6 +240,11 @@ class ParquetDestination:
     def _folder(self, day: str | None) -> str:
         year, month, day_of_month = date.fromisoformat(day).timetuple()[:3] if day else (_NULL,) * 3
         return f"{self.location.folder}/year={year}/month={month}/day={day_of_month}/"
+
+
+def _table_file(name: str) -> TableFile:
+    *day, load_id = _FILE.findall(name)[0]
+    return TableFile(name, load_id, date(*map(int, day)) if "".join(day).isdecimal() else None)
 
 
 def _stems(loads: Iterable[Load]) -> set[str]:

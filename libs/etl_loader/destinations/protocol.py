@@ -1,5 +1,6 @@
 """What the job needs from a table, wherever it is kept. `tests/loader/destinations` holds the rules as tests."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -9,6 +10,7 @@ from etl_core.errors import LakedropError, UnavailableError
 from etl_core.model.loads import Load, Manifest
 from etl_loader.destinations.changes import Change, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
+from etl_loader.erasure.rows import ErasedRows, Origin
 from etl_loader.staging.tasks import PartFormat
 
 # Whose rows a table is left with when a swap is given up: the old loads', the new loads', or none.
@@ -61,6 +63,9 @@ class Destination(Protocol):
 
         A repeat with the same `run.id` converts no value twice. May raise RewriteRefusedError.
         """
+
+    def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
+        """How many rows match, for each file that they came from."""
 
     def withdraw(self, manifest: Manifest) -> bool:
         """Whether the load's rows are all in the table. If not, none is afterwards, and no run can add any.

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from etl_core.model.loads import Counts
 from etl_loader.advice.hints import describe_first
 from etl_loader.errors import BadFileError, MalformedError, RulesChangedError
 from etl_loader.reading.batches import BatchRules
@@ -19,9 +18,9 @@ from etl_loader.reading.limits import RecordLimits
 from etl_loader.reading.protocol import InputFile, Reader, TextReader
 from etl_loader.reading.records import RecordRules
 from etl_loader.reading.source import Source
-from etl_loader.schema.rules import Enforcer
 from etl_loader.schema.stats import StatsCollector
 from etl_loader.staging.row_writer import RowWriter
+from etl_loader.staging.sieve import Sieve, SiftingEnforcer
 from etl_loader.staging.skipping import Skipper, run_probe
 from etl_loader.staging.tasks import END_OF_FILE, Outcome, Storage, Task
 from etl_loader.staging.writers import RejectWriter, part_writer
@@ -71,14 +70,17 @@ class _Range:
         self._options = options = task.options
         self._tuning = options.tuning
         collector = StatsCollector(task.schema.input, options.declared, task.schema.contents)
-        enforcer = Enforcer(options.declared, options.hash_key)
+        self._enforcer = enforcer = SiftingEnforcer(options)
+        if enforcer.needs_every_record:
+            self._tuning = replace(self._tuning, fast=False)
+        self._sieve = Sieve(task.load, options, final=not options.feed.transform)
         self._rules = RecordRules(options.feed, task.load.file, collector, enforcer, unwrapper)
         self._limits = RecordLimits(source.size, options.feed.max_rejected_fraction)
         self._outcome = Outcome(began=task.resume, stats=collector.stats, findings=reader.findings)
         self._parts = part_writer(storage, task.load, options, final=not options.feed.transform)
         self._rejects = RejectWriter(storage, task.load, options)
-        self._writer = RowWriter(self._parts, options, self._outcome)
-        self._rows = self._rejected = 0
+        self._writer = RowWriter(self._parts, options, self._outcome, self._sieve)
+        self._records = self._rows = self._rejected = 0
         self._is_abandoned = False
         self._digester = RangeDigester(self._outcome.text)
         self._skipper = Skipper(task.skip)
@@ -101,8 +103,11 @@ class _Range:
             outcome.findings.stream = unwrapper.stream
             outcome.findings.notes += unwrapper.notes()
         outcome.unmatched, outcome.withheld = enforcer.unmatched, enforcer.redactor.withheld
-        rows = self._rows - outcome.misfits
-        outcome.counts = Counts(rows + self._rejected, rows, self._rejected, self._writer.rescued)
+        left_out = self._sieve.left_out
+        rows = self._records - self._rejected - left_out.erased - left_out.expired
+        outcome.counts = replace(
+            left_out, records=self._records, rows=rows, rejected=self._rejected, rescued=self._writer.rescued
+        )
         return outcome
 
     def _begin(self) -> int | None:
@@ -170,12 +175,17 @@ class _Range:
         self._writer.expect(columns, self._rules.keys)
 
     def _store(self, chunk: Chunk) -> None:
-        self._rows += len(chunk.records) + (len(chunk.arrow_rows.table) if chunk.arrow_rows else 0)
+        rows = len(chunk.records) + (len(chunk.arrow_rows.table) if chunk.arrow_rows else 0)
+        self._rows, self._records = self._rows + rows, self._records + rows + len(chunk.rejects)
+        records = self._sieve.records(chunk.records, self._enforcer)
         self._outcome.tombstones += chunk.tombstones
-        misfits = [] if self._is_abandoned else self._writer.write(chunk.records, chunk.arrow_rows)
-        self._outcome.misfits += len(misfits)
+        misfits = [] if self._is_abandoned else self._writer.write(records, chunk.arrow_rows)
+        numbers = {reject.number for reject in misfits}
         for reject in sorted(chunk.rejects + misfits):
-            self._reject(reject)
+            original = self._reader.original(reject.start, reject.end)
+            if self._sieve.keeps_reject(original, self._reader.findings.encoding):
+                self._reject(reject, original)
+                self._outcome.misfits += reject.number in numbers
 
     def _check_limits(self, chunk: Chunk) -> None:
         if (position := self._reader.position) is None:
@@ -189,13 +199,12 @@ class _Range:
             other_values=chunk.other_values,
         )
         if reason := self._limits.why_give_up():
-            raise BadFileError(f"{self._outcome.first_rejects[0]} {reason}")
+            raise BadFileError(" ".join([*self._outcome.first_rejects[:1], reason]))
 
-    def _reject(self, reject: Reject) -> None:
+    def _reject(self, reject: Reject, original: bytes) -> None:
         reader, shown = self._reader, self._outcome.first_rejects
         place = reader.place(reject.start)
         reason = f"At {reader.place(reject.at)}: {reject.reason}"
-        original = reader.original(reject.start, reject.end)
         self._rejects.add(reject.number, place, reason, original, reader.findings.encoding)
         self._rejected += 1
         if len(shown) < _REJECTS_SHOWN:

@@ -8,6 +8,7 @@ from functools import partial
 from etl_core.model.history import Entry
 from etl_core.model.loads import Failed, Load, Staged, StagedObject
 from etl_core.state.bucket import stored_generations
+from etl_core.state.erasures import Erasures
 from etl_core.state.ledger import Ledger
 from etl_loader.run import JobRun, Unread
 from etl_loader.schema.store import SchemaStore
@@ -60,12 +61,24 @@ def _completed(job: JobRun, load: Load, old: Entry, result: Staged | Failed) -> 
     """The result with what only the file's first reading could know."""
     if isinstance(result, Failed) or load.survey:
         return result
-    if old.counts.rows and not result.counts.rows:
+    if old.counts.rows and not result.counts.rows and not _may_be_emptied(job, old.load):
         where = "Its raw file is gone, and the table has none of its rows"
         return failed(load, f"{where}. Put the table back if it was moved, or unload the file.")
-    counts = replace(result.counts, records=old.counts.records, rejected=old.counts.rejected)
+    counts = replace(
+        result.counts,
+        records=old.counts.records,
+        rejected=old.counts.rejected,
+        erased=old.counts.erased,
+        expired=old.counts.expired,
+    )
     rejects = tuple(_staged_rejects(job, load, old.load)) if counts.rejected else ()
     return replace(result, counts=counts, rejects=rejects, notes=(CARRIED,), content=old.content)
+
+
+def _may_be_emptied(job: JobRun, old: Load) -> bool:
+    """Whether an expiry or an erasure may have removed all the load's rows."""
+    records = Erasures(job.ledger.state, old.feed).records()
+    return bool(job.plan.feed.keep) or any(file.load_id == old.id for record in records for file in record.files)
 
 
 def _staged_rejects(job: JobRun, load: Load, old: Load) -> Iterator[StagedObject]:

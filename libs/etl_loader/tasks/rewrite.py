@@ -10,7 +10,7 @@ from functools import cached_property
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.state.current import mark_outdated
 from etl_loader.destinations.changes import Reshape
-from etl_loader.destinations.file_rewrite import RewriteRefusedError, RewriteRun, cluster_of
+from etl_loader.destinations.file_rewrite import RewriteRefusedError
 from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import Atomic
 from etl_loader.schema.columns import Schema
@@ -20,7 +20,6 @@ from etl_loader.tasks.steps import TaskRun
 
 # A larger table's older files are left as they are, since every new column would cost a rewrite of all of them.
 MOST_ALIGNED_FILES, MOST_ALIGNED_BYTES = 10_000, 10 * 10**9
-_MOST_AWAITED = 100
 
 
 class Rewrite(TaskRun):
@@ -28,7 +27,7 @@ class Rewrite(TaskRun):
         table, schema = self.job.destination, self._schemas.latest()
         assert isinstance(table, ParquetDestination)
         # If the schema grows meanwhile, the load that grew it asks for another rewrite.
-        run = replace(self._run(), is_wanted=lambda: self.is_current and self._schemas.latest() == schema)
+        run = replace(self.rewrite_run(), is_wanted=lambda: self.is_current and self._schemas.latest() == schema)
         change, sizes = Reshape(schema.output, schema.output), [file.size for file in table.stored_files()]
         if len(sizes) > MOST_ALIGNED_FILES or sum(sizes) > MOST_ALIGNED_BYTES:
             table.list_columns_first(change, run)
@@ -41,23 +40,20 @@ class Rewrite(TaskRun):
         change = self._change(self._schemas.latest())
         # A replay may rewrite a file meanwhile, after which only its types would show that it has been converted.
         if change and change.shows_in_types:
-            return self.step.then("check", files=self.job.destination.rewrite(change, self._run()).files)
+            return self.step.then("check", files=self.job.destination.rewrite(change, self.rewrite_run()).files)
         return self.step.then("check")
 
     def check(self) -> Step:
         """Goes on once no load can still publish rows of the old types."""
-        ledger = self.job.ledger
-        queued = [ticket.load for ticket in ledger.queue if ticket.load.table_id == self.task.feed.table_id]
-        begun = (one.load for one in ledger.state.each(ledger.progress, queued) if one and not one.ended)
-        if awaited := [load for load in begun if not ledger.awaits_task(load)]:
-            return self.step.then("check", waits_for=tuple(awaited[:_MOST_AWAITED]))
+        if awaited := self.begun_loads():
+            return self.step.then("check", waits_for=awaited)
         return self.step.then("widen", at_once=True)
 
     def widen(self) -> Step:
         files = self.step.files
         if change := self._change(self._schemas.latest()):
             try:
-                files += self.job.destination.rewrite(change, self._run()).files
+                files += self.job.destination.rewrite(change, self.rewrite_run()).files
             except RewriteRefusedError as error:
                 reason = f"{self.task.title} stopped, and the table is as it was. {error}"
                 return self.step.then("abandon", at_once=True, outcome=TaskOutcome("failed", reason))
@@ -69,7 +65,7 @@ class Rewrite(TaskRun):
         outcome, change, name = self.step.outcome, self._change(self._schemas.latest()), self.task.feed.name
         assert outcome
         table = self.job.destination
-        if change and isinstance(table, Atomic) and not table.abandon_rewrite(change, self._run()):
+        if change and isinstance(table, Atomic) and not table.abandon_rewrite(change, self.rewrite_run()):
             return self.step.end(outcome)
         self._store_new_types()
         if not change or isinstance(table, Atomic):
@@ -103,10 +99,7 @@ class Rewrite(TaskRun):
             self._schemas.save_successor(wider)
         if self.task.feed.destination == "bigquery":
             # This changes no column, but a keyed feed's view depends on the stored types.
-            self.job.destination.rewrite(Reshape((), ()), self._run())
-
-    def _run(self) -> RewriteRun:
-        return RewriteRun(self.task.id, lambda: self.is_current, cluster_of(self.job.engine))
+            self.job.destination.rewrite(Reshape((), ()), self.rewrite_run())
 
     def _end(self, message: str, files: int = 0) -> Step:
         return self.step.end(TaskOutcome("done", message, files))

@@ -1,16 +1,22 @@
 """Runs the step of a task that a plan names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 
-from etl_core.model.history import History
+from etl_core.model.history import Entry, History
+from etl_core.model.loads import Load, SourceFile
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import Setback, Step, Task
 from etl_core.model.unloads import orphaned_loads
+from etl_core.state.activity import Activity
 from etl_core.state.bucket import stored_generations
 from etl_core.state.queue import Ticket
+from etl_loader.destinations.file_rewrite import RewriteRun, cluster_of
 from etl_loader.run import JobRun, cause_of, error_summary
+
+_MOST_AWAITED = 100
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,27 @@ class TaskRun:
     def is_current(self) -> bool:
         """False once another run, or a cancellation, has concluded the step."""
         return self.job.ledger.tasks.latest_step(self.task.id, self.step) == self.step
+
+    def rewrite_run(self) -> RewriteRun:
+        return RewriteRun(self.task.id, lambda: self.is_current, cluster_of(self.job.engine))
+
+    def begun_loads(self) -> tuple[Load, ...]:
+        """The first of the table's loads that may still publish rows which they have read already."""
+        ledger = self.job.ledger
+        queued = [ticket.load for ticket in ledger.queue if ticket.load.table_id == self.task.feed.table_id]
+        begun = (one.load for one in ledger.state.each(ledger.progress, queued) if one and not one.ended)
+        return tuple(load for load in begun if not ledger.awaits_task(load))[:_MOST_AWAITED]
+
+    def live_loads(self) -> list[Entry]:
+        """The last entries of the feed's loads whose rows are in a table, in any destination."""
+        (activity := Activity(self.job.ledger)).refresh()
+        return [entry for entry in activity.live() if entry.load.feed == self.task.feed.name]
+
+    def reject_files(self) -> list[SourceFile]:
+        folder = self.task.feed.names.rejects_folder
+        # The other feeds' folders lie in the default feed's.
+        own = re.compile(rf"{folder}[0-9a-f]{{32}}/[^/]+")
+        return [file for file in self.job.processed.files(folder) if own.fullmatch(file.name)]
 
     def queue_orphans(self, histories: Sequence[History]) -> None:
         """Loads again those uploads of these names whose records were in rows that have been taken out."""

@@ -16,6 +16,7 @@ from etl_core.model.loads import Load
 from etl_core.model.task_kinds import END
 from etl_core.model.tasks import ActiveTask, LastRebuild, Setback, Step, Task, TaskList, TaskOutcome, rules_of
 from etl_core.state.documents import encode, skipping_unreadable
+from etl_core.state.expiry import request_expiries
 from etl_core.state.iceberg import MaintenanceSchedule
 from etl_core.state.ledger import Ledger
 from etl_core.state.outbox import EndedTask, Endings
@@ -31,6 +32,7 @@ _MOST_NAMED = 100
 def advance_tasks(stage: Stage, ledger: Ledger, running_loads: Collection[Load], problems: list[str]) -> bool:
     """Moves every task on, and returns whether any has changed. `running_loads` are those of the plans in slots."""
     _request_maintenance(stage, ledger)
+    request_expiries(stage, ledger)
     request_refreshes(stage, ledger)
     tasks = ledger.tasks
     # The list comes first: if a task ends after this, the write below fails, and cannot admit it again.
@@ -73,7 +75,9 @@ class _Pass:
         for index, one in enumerate(active):
             is_due = one.is_due or self._is_ready(one, active)
             active[index] = replace(one, is_due=is_due, holds_files=self._holds_files(one))
-        return TaskList(tuple(active), versions, _last_rebuilds(self.before, [*followed, *ended])), ended
+        erased = self.before.erased_feeds | {one.task.feed.name for one in active if one.task.kind == "erase"}
+        last_rebuilds = _last_rebuilds(self.before, [*followed, *ended])
+        return TaskList(tuple(active), versions, last_rebuilds, erased_feeds=erased), ended
 
     def _holds_files(self, active: ActiveTask) -> bool:
         own, requested = active.task, (task for task, _ in self.requests.tasks.values())
@@ -138,7 +142,7 @@ class _Pass:
                     step = tasks.latest_step(task.id, Step.first(task))
                     if task.id in self.requests.cancelled and not step.number:
                         step = tasks.conclude(task.id, step.end(_cancelled(ActiveTask(task, step), ())))
-                    yield ActiveTask(replace(task, loads=()), step)
+                    yield ActiveTask(replace(task, loads=(), erasure=None), step)
 
     def _is_ready(self, active: ActiveTask, others: Collection[ActiveTask]) -> bool:
         for load in active.step.waits_for:
@@ -179,7 +183,7 @@ def _last_rebuilds(before: TaskList, tasks: Sequence[ActiveTask]) -> dict[str, L
 
 def _cancelled(active: ActiveTask, setbacks: Sequence[Setback]) -> TaskOutcome:
     if not active.spec.tries_before_stopping:
-        return TaskOutcome("cancelled", f"{active.task.title} was cancelled. The table is as it was.")
+        return TaskOutcome("cancelled", f"{active.task.title} was cancelled. {active.spec.stopped}")
     outcome = active.step.outcome or TaskOutcome("cancelled", f"{active.task.title} was cancelled.")
     return replace(outcome, message=f"{outcome.message} Its clean-up was given up. {setbacks[-1].reason}")
 

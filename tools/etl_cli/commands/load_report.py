@@ -92,7 +92,8 @@ def print_warnings(reports: Sequence[FileReport], total: int | None = None) -> N
 
 def print_files(reports: Sequence[FileReport], *, with_times: bool = False) -> None:
     print_warnings(reports)
-    counts = ("records", "rows", "rejected", "rescued")
+    counts = ["records", "rows", "rejected", "rescued"]
+    counts += (count for count in ("erased", "expired") if any(getattr(report, count) for report in reports))
     # When a name has several lines, these tell them apart.
     extra = ["landed_at", "destination"] if len({report.name for report in reports}) < len(reports) else []
     if any(report.feed != DEFAULT_FEED for report in reports):
@@ -142,6 +143,8 @@ def _times(report: FileReport) -> list[Text]:
 def _state(report: FileReport) -> Text:
     if report.unloaded_at:
         return Text("unloaded", "dim")
+    if report.is_expired:
+        return Text("expired", "dim")
     remark = " (duplicate)" if report.duplicate_of else " (replaced)" if report.superseded_by else ""
     remark = remark or " (grown)" * bool(report.already_loaded)
     return Text(report.state + remark, _STYLES[report.state])

@@ -23,7 +23,15 @@ from etl_cli.options import (
     choose_stage,
     find_feed,
 )
-from etl_cli.output.reports import STATES, FileReport, UnknownFileError, all_reports, find_history, selected_histories
+from etl_cli.output.reports import (
+    STATES,
+    FileReport,
+    UnknownFileError,
+    all_reports,
+    find_history,
+    selected_histories,
+    with_expiry,
+)
 from etl_cli.output.task_reports import unended_tasks
 from etl_cli.output.terminal import cell, console, plain, print_json, say, table
 from etl_cli.release.outdated_tables import in_bucket, outdated_tables
@@ -80,6 +88,7 @@ def status(
         else:
             histories = [named] if named else list(selected_histories(target.ledger, selection))
         reports = all_reports(target.ledger, histories, selection)
+        reports = with_expiry(reports, histories, target.ledger, target.stage.feeds)
         # A feed that a deploy has removed still has files to show.
         if feed and not reports:
             find_feed(target.stage.feeds, feed)

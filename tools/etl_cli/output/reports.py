@@ -12,6 +12,7 @@ from etl_core.model.history import Entry, History, State
 from etl_core.model.loads import Load
 from etl_core.state.activity import Activity
 from etl_core.state.documents import skipping_unreadable
+from etl_core.state.expiry import expired_part
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
 
@@ -59,6 +60,8 @@ class FileReport:
     engine_reason: str | None = None
     # When an unload took it out. Its state is then loaded, with no rows.
     unloaded_at: str | None = None
+    # Whether all its rows are older than the feed's `keep`. Only `status` looks. The counts stay as they were loaded.
+    is_expired: bool = False
 
     @property
     def ended(self) -> bool:
@@ -176,6 +179,22 @@ def all_reports(
         if selection is None or selection.has(progress.load)
     ]
     return sorted(reports, key=lambda report: (report.landed_at, report.name, report.generation))
+
+
+def with_expiry(
+    reports: list[FileReport], histories: Iterable[tuple[str, History]], ledger: Ledger, feeds: Mapping[str, Feed]
+) -> list[FileReport]:
+    now = ledger.clock.now()
+    live = [
+        (entry, feed, first_day)
+        for _, history in histories
+        for feed in feeds.values()
+        if (first_day := feed.first_kept_day(now))
+        for entry in history.live(feed.table_id)
+    ]
+    shares = ledger.state.each(lambda one: expired_part(one[0], ledger.state, one[1], one[2]), live)
+    expired = {entry.load.id for (entry, _, _), share in zip(live, shares, strict=True) if share == "all"}
+    return [replace(report, is_expired=True) if report.load_id in expired else report for report in reports]
 
 
 def summary(reports: Iterable[FileReport], feeds: Mapping[str, Feed]) -> dict[str, int]:

@@ -22,6 +22,14 @@ def feed_problems(feed: Feed, folder: Path) -> Iterator[Problem]:
     if feed.schema_file and not (folder / feed.schema_file).is_file():
         yield "schema_file", f"names {folder / feed.schema_file}, which is not a file. Give its path from {folder}."
     yield from (("csv", fault) for fault in csv_faults(feed.csv))
+    if feed.keep and (feed.is_keyed or feed.snapshot):
+        yield (
+            "keep",
+            (
+                "would remove rows that are still current, once they have not changed for that long. Take it off, or "
+                "erase single keys with `lakedrop erase`."
+            ),
+        )
     yield from _envelope_problems(feed)
     if feed.refresh_every and not feed.has_current:
         yield "refresh_every", 'needs something that says which rows are current: key = "id", or snapshot = true.'

@@ -11,7 +11,7 @@ from etl_cli.output.terminal import shown
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
 from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
-from etl_cli.release.outdated_tables import changed_rules, in_release
+from etl_cli.release.outdated_tables import changed_rules, in_release, rows_to_expire
 from etl_core.clock import Clock
 from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.config.stage import PACKAGE, Stage
@@ -50,17 +50,31 @@ def changes_on(target: Deployed, live_version: str | None, release: Release) -> 
         unknown = FeedChange(None, f"The live release {live_version} cannot be read, so any feed may change.", True)
         return [unknown, *_rebuilds(target, release, release)]
     live = live or Release(live_version, {})
-    return [*feed_changes(target.stage, live, release), *_rebuilds(target, live, release)]
+    return [
+        *feed_changes(target.stage, live, release),
+        *_rebuilds(target, live, release),
+        *_expiries(target, live, release),
+    ]
+
+
+def _ledger(deployed: Deployed) -> Ledger:
+    from etl_core.gcp.storage import GcsBucket
+
+    return Ledger(GcsBucket(deployed.google.storage(), deployed.stage.state_bucket), Clock())
+
+
+def _expiries(deployed: Deployed, live: Release, release: Release) -> Iterator[FeedChange]:
+    before = {feed.name: feed for feed in live.feed_file.feeds}
+    for feed in (feed for feed in release.feed_file.feeds if feed.keep):
+        if description := rows_to_expire(_ledger(deployed), before.get(feed.name), feed):
+            yield FeedChange(feed.name, description, needs_yes=True)
 
 
 def _rebuilds(deployed: Deployed, live: Release, release: Release) -> Iterator[FeedChange]:
     """The tables whose rows the release's rules would leave behind, each with the size of its rebuild."""
     if release.reads_format < NEWEST_FORMAT:
         return  # It could not read the request.
-    from etl_core.gcp.storage import GcsBucket
-
-    stage = replace(deployed.stage, feed_file=release.feed_file)
-    ledger = Ledger(GcsBucket(deployed.google.storage(), stage.state_bucket), Clock())
+    stage, ledger = replace(deployed.stage, feed_file=release.feed_file), _ledger(deployed)
     before = replace(stage, feed_file=live.feed_file).feeds
 
     @cache

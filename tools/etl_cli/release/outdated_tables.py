@@ -7,8 +7,10 @@ from etl_core.config.feed import Feed
 from etl_core.config.stage import Stage
 from etl_core.model.history import Entry
 from etl_core.model.tasks import Task
+from etl_core.state.activity import Activity
 from etl_core.state.bucket import Bucket
 from etl_core.state.documents import skipping_unreadable
+from etl_core.state.expiry import expired_part
 from etl_core.state.ledger import Ledger
 from etl_loader.advice.leftovers import leftovers
 from etl_loader.errors import BadFileError
@@ -57,6 +59,28 @@ def outdated_tables(ledger: Ledger, feeds: Iterable[Feed], live: list[Entry], te
         for feed, reasons in zip(feeds, found, strict=True)
         if reasons
     }
+
+
+def rows_to_expire(ledger: Ledger, old: Feed | None, new: Feed) -> str | None:
+    """A sentence on what the new feed's `keep` deletes, if it keeps less than the old one did."""
+    now = ledger.clock.now()
+    first_day, was = new.first_kept_day(now), old.first_kept_day(now) if old else None
+    if not first_day or (old and was and was >= first_day and old.partition_by == new.partition_by):
+        return None
+    (activity := Activity(ledger)).refresh()
+    live = [entry for entry in activity.live() if entry.load.feed == new.name]
+    if not (old or live):
+        return None
+
+    def share(entry: Entry) -> str:
+        is_gone = old and was and expired_part(entry, ledger.state, old, was) == "all"
+        return "none" if is_gone else expired_part(entry, ledger.state, new, first_day)
+
+    shares = list(zip(ledger.state.each(share, live), live, strict=True))
+    whole, partly = ([entry.counts.rows for found, entry in shares if found == wanted] for wanted in ("all", "some"))
+    amount = f"{sum(whole):,} row(s) of {len(whole):,} file(s)"
+    amount += f", and some of the {sum(partly):,} row(s) of {len(partly):,} more" * bool(partly)
+    return f"Feed {new.name} will keep {new.keep}, and delete for good what is from before {first_day}: {amount}."
 
 
 def require_rebuild(ledger: Ledger, feed: Feed) -> None:

@@ -18,6 +18,7 @@ from etl_core.model.tasks import Task
 from etl_core.state.activity import Activity
 from etl_core.state.current import RefreshRecord
 from etl_core.state.documents import skipping_unreadable
+from etl_core.state.expiry import request_expiries
 from etl_core.state.ledger import Ledger
 from etl_core.state.plans import Plans
 from etl_core.state.sweep_record import last_problems
@@ -67,9 +68,11 @@ def _await_rebuilds(target: Target, *, quiet: bool) -> None:
 
 
 def _await_rewrites(target: Target) -> None:
-    """On a local stage, waits until older files have the columns that the loads have added."""
+    """On a local stage, waits until older files have the columns that the loads have added, and old rows are gone."""
+    if target.folder:
+        request_expiries(target.stage, target.ledger)
     for task, _ in target.ledger.tasks.requests().tasks.values() if target.folder else ():
-        if task.kind == "rewrite":
+        if task.kind in ("rewrite", "expire"):
             wait_for_task(target, task, quiet=True)
 
 

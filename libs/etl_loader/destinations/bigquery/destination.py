@@ -1,10 +1,11 @@
 """A table in BigQuery, in which a load's rows are known by their `_load_id`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from etl_core import objects
@@ -16,16 +17,21 @@ from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import LANDED_AT, Partitions, partitions_of
 from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, until_one_succeeds, was_loaded
 from etl_loader.destinations.bigquery.rewrite import Widening
-from etl_loader.destinations.bigquery.statements import Fields, view_query
+from etl_loader.destinations.bigquery.statements import OF_RECORDS, Fields, view_query
 from etl_loader.destinations.bigquery.table import BigQueryTable
-from etl_loader.destinations.changes import Change, Remove, Reshape
+from etl_loader.destinations.changes import Change, Condition, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import Refused, RowsLeft, SwapAbandonedError
+from etl_loader.erasure.rows import ORIGIN_COLUMNS, ErasedRows, Origin
 from etl_loader.keys.view import view_name
+from etl_loader.reading.tables import RECORD
 from etl_loader.schema.columns import bigquery_fields
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.tasks import PartFormat
+
+# About 3 MB of parameters, where BigQuery takes 10.
+_RECORDS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,9 @@ class BigQueryDestination:
 
     def rewrite(self, change: Change, run: RewriteRun) -> Rewritten:
         if isinstance(change, Remove):
-            return Rewritten(rows_removed=self.table.delete_matching(*change.match.condition(), run.is_wanted))
+            match = change.match
+            conditions = self._of_erased_records(match) if isinstance(match, ErasedRows) else [match.condition()]
+            return Rewritten(rows_removed=sum(self.table.delete_matching(*one, run.is_wanted) for one in conditions))
         change, done = change.of_changed_columns(), Rewritten()
         if change.widens:
             done = Widening(self.table, self.state, change, run).make()
@@ -69,6 +77,9 @@ class BigQueryDestination:
         if self._view:
             self.table.keep_view(self._view, self._view_query)
         return done
+
+    def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
+        return Counter(map(itemgetter(*ORIGIN_COLUMNS), self._erased(match)))
 
     def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
         return Widening(self.table, self.state, change, run).abandon()
@@ -115,6 +126,15 @@ class BigQueryDestination:
 
     def drop(self) -> None:
         self.table.discard(self._view)
+
+    def _erased(self, match: ErasedRows) -> Iterator[dict[str, Any]]:
+        """The rows are compared here, since BigQuery's job history would keep a value or the key."""
+        return match.among(self.table.search([*match.names, *ORIGIN_COLUMNS, RECORD], match.loads))
+
+    def _of_erased_records(self, match: ErasedRows) -> Iterator[Condition]:
+        records = sorted({f"{row['_load_id']}:{row[RECORD]}" for row in self._erased(match)})
+        for some in (records[start : start + _RECORDS_AT_ONCE] for start in range(0, len(records), _RECORDS_AT_ONCE)):
+            yield Condition(OF_RECORDS, {"load_ids": {one.partition(":")[0] for one in some}, "records": some})
 
     def _partitions(self, loads: Sequence[Load]) -> list[Partitions]:
         """The days that the loads wrote to, for each column that the table has been partitioned by."""

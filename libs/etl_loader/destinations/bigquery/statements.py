@@ -16,6 +16,10 @@ Fields = Sequence[dict[str, Any]]
 
 # BigQuery lets one load job or statement change no more partitions than this.
 MOST_PARTITIONS = 4000
+# The rows of the loads in @load_ids that are in @records, as `<load id>:<record number>`.
+OF_RECORDS = (
+    "t._load_id IN UNNEST(@load_ids) AND CONCAT(t._load_id, ':', CAST(t._source_record AS STRING)) IN UNNEST(@records)"
+)
 VIEW_HEADER = "-- Kept by Lakedrop for columns"
 
 
@@ -47,6 +51,12 @@ def _of_loads(partitions: Partitions) -> Iterator[str]:
 
 def delete_matching_statement(table: str, condition: str) -> str:
     return f"DELETE FROM `{table}` AS t WHERE {condition}"
+
+
+def search_statement(table: str, columns: Sequence[str], *, of_loads: bool) -> str:
+    """A query for these columns of every row, or of the rows of the loads in @load_ids."""
+    names = ", ".join(f"t.`{name}`" for name in columns)
+    return f"SELECT {names} FROM `{table}` AS t" + " WHERE t._load_id IN UNNEST(@load_ids)" * of_loads
 
 
 def alter_statement(table: str, fields: Fields) -> str:

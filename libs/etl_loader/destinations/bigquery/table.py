@@ -26,6 +26,7 @@ from etl_loader.destinations.bigquery.statements import (
     delete_matching_statement,
     delete_statements,
     drop_statement,
+    search_statement,
     select_statements,
 )
 from etl_loader.destinations.ownership import ForeignTableError, Owner
@@ -265,6 +266,15 @@ class BigQueryTable:
                 else []
             )
             yield from (dict(row.items()) for result in results for row in result)
+
+    def search(self, columns: Sequence[str], load_ids: Collection[str] | None) -> Iterator[dict[str, Any]]:
+        """Those of these columns that the table has, of the loads' rows or else of all, a page at a time."""
+        present = {field["name"] for field in self.fields()}
+        if names := [name for name in columns if name in present]:
+            with _calling(f"Reading rows of {self._id}"):
+                statement = search_statement(self._id, names, of_loads=load_ids is not None)
+                (result,) = self._query([statement], **({} if load_ids is None else {"load_ids": load_ids}))
+                yield from (dict(row.items()) for row in result)
 
     def layout(self) -> Layout | None:
         """None when there is no such table."""
