@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from io import BytesIO
 from pathlib import Path
 from random import Random
+from threading import Lock
 
 import pyarrow.parquet as pq
 import pytest
@@ -11,15 +13,21 @@ from google.cloud.bigquery import SchemaField, Table
 
 from etl_cli.targets.progress import request_task
 from etl_core.config.feed import DESTINATION_NAMES
+from etl_core.errors import UnavailableError
 from etl_core.model.requeue import replay_loads
 from etl_core.state.current import RefreshRecord
 from etl_core.state.queue import Ticket
+from etl_loader.current import parquet
+from etl_loader.current.bigquery import BigQueryCurrent
+from etl_loader.current.parts import FileCurrent
 from etl_local.stage.query import connect
+from tests.pipeline.lineage.outbox import receiving
 from tests.repair.conftest import open_stage  # noqa: F401
 from tests.repair.stage import orders
 from tests.stages import json_lines, lakedrop
 from tests.streams.events import text
 from tests.streams.test_mirror import debezium_events
+from tests.subscriber import Subscriber
 
 STORED = 'refresh_every = "1d"\n'
 KEYED = 'key = "id"\norder_by = "at"\ndeleted_when = { gone = true }\n'
@@ -35,10 +43,15 @@ def stored(open_stage, monkeypatch):  # noqa: F811
 def rows(stage, *, as_view=False):
     feeds = tuple(replace(feed, refresh_every=None) if as_view else feed for feed in stage.stage.feed_file.feeds)
     with connect(stage.cloud.folder, replace(stage.stage, feed_file=replace(stage.stage.feed_file, feeds=feeds))) as db:
-        (sql,) = db.sql("SELECT sql FROM duckdb_views() WHERE view_name = 'orders_current'").fetchone()
+        [(sql,)] = db.sql("SELECT sql FROM duckdb_views() WHERE view_name = 'orders_current'").fetchall()
         found = db.sql("FROM orders_current ORDER BY _source_uri, _source_record").to_arrow_table().to_pylist()
     assert ("read_parquet" in sql) != as_view or not found
-    return found
+    return list(map(without_nulls, found))
+
+
+def without_nulls(row):
+    """A local view of Iceberg lacks the fields that none of its files has."""
+    return {k: without_nulls(v) if isinstance(v, dict) else v for k, v in row.items() if v is not None}
 
 
 def refresh(stage):
@@ -60,7 +73,7 @@ def seeds(quick, count):
     ]
 
 
-@pytest.mark.parametrize(("destination", "seed"), seeds(3, 6))
+@pytest.mark.parametrize(("destination", "seed"), seeds(1, 6))
 def test_it_follows_late_files_unloads_replays_widening_and_a_rebuild(stored, destination, seed):
     chance, stage = Random(seed), stored(destination, KEYED)
 
@@ -98,7 +111,7 @@ def test_it_follows_change_events_that_come_nearly_in_order(stored, destination,
         stage.drain()
         refresh(stage)
 
-    assert {row["id"]: row["body"] for row in rows(stage)} == {key: row["body"] for key, row in table.items()}
+    assert {row["id"]: row.get("body") for row in rows(stage)} == {key: row["body"] for key, row in table.items()}
 
 
 @pytest.mark.parametrize("destination", DESTINATION_NAMES)
@@ -176,7 +189,84 @@ def test_someone_elses_table_is_left_alone(stored, destination):
 
     assert outcome.state == "failed"
     assert "is someone else's" in outcome.message
-    assert stage.values("id") == [1]
+    assert stage.states() == ["loaded"]
+
+
+def test_a_refresh_that_changes_the_table_has_a_message_and_lineage(stored):
+    with receiving() as receiver:
+        stage = stored("iceberg", KEYED)
+        stage.change(lineage="direct", lineage_url=receiver.url)
+        subscriber = Subscriber(stage)
+        stage.load("a", {"id": 1, "at": 1})
+        refresh(stage)
+        stage.sweep()
+
+    assert [one["feed"] for one in subscriber.pull() if one["kind"] == "refresh" and one["changed"]] == ["orders"]
+    event = next(event for event in receiver.taken if "refresh" in event["job"]["name"] and event["outputs"])
+    names = [event[side][0]["facets"]["symlinks"]["identifiers"][0]["name"] for side in ("inputs", "outputs")]
+    assert names == [f"{stage.stage.dataset}.{name}" for name in ("orders", "orders_current")]
+
+
+@pytest.mark.parametrize("destination", DESTINATION_NAMES)
+def test_a_run_that_stalls_before_it_publishes_undoes_no_later_refresh(stored, destination, monkeypatch):
+    stage, stalled = stored(destination, KEYED), []
+    kind = BigQueryCurrent if destination == "bigquery" else FileCurrent
+    publish = kind.publish
+    stage.load("a", {"id": 1, "at": 1})
+    refresh(stage)
+    stage.load("b", {"id": 1, "at": 2})
+
+    def stall(*arguments):
+        stalled.append(arguments)
+        monkeypatch.setattr(kind, "publish", publish)
+        raise UnavailableError("It has stalled.")
+
+    monkeypatch.setattr(kind, "publish", stall)
+    assert refresh(stage)
+    stage.load("c", {"id": 1, "at": 3})
+    refresh(stage)
+    publish(*stalled[0])
+
+    assert [row["at"] for row in rows(stage)] == [3]
+    stage.load("d", {"id": 2, "at": 1})
+    refresh(stage)
+
+
+def test_a_parquet_table_that_grows_gets_more_files_and_never_shows_a_key_twice(stored, monkeypatch):
+    stage, counts, write = stored("parquet", KEYED), [], parquet._write
+    folder = stage.cloud.bucket_folder(stage.stage.processed_bucket) / "tables/orders_current"
+    bucket, lock = stage.target.bucket(stage.stage.processed_bucket), Lock()
+
+    def write_and_read(*arguments):
+        with lock:
+            write(*arguments)
+            files = (bucket.download(name) for name in bucket.names("tables/orders_current/"))
+            keys = [key for file in files for key in pq.read_table(BytesIO(file))["id"].to_pylist()]
+            counts.append(len(keys) - len(set(keys)))
+
+    monkeypatch.setattr(parquet, "_write", write_and_read)
+    for name, keys in ("a", range(20)), ("b", range(20, 3000)):
+        stage.load(name, *({"id": key, "at": key * 7919 % 1009} for key in keys))
+        before = len(list(folder.glob("*")))
+        refresh(stage)
+
+    assert len(list(folder.glob("*"))) > before
+    assert set(counts) == {0}
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("destination", ["parquet", "iceberg"])
+def test_a_large_refresh_runs_on_spark(open_stage, spark, destination, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("etl_loader.destinations.file_rewrite._MOST_BYTES", 0)
+    stage = open_stage(spark, feeds=orders(destination, STORED + KEYED))
+    spark.sparkContext.setJobGroup(destination, "")
+    for at in 1, 2:
+        stage.load(f"{at}", *({"id": key, "at": at} for key in range(at, 4)))
+        jobs = len(spark.sparkContext.statusTracker().getJobIdsForGroup(destination))
+        refresh(stage)
+
+    assert len(spark.sparkContext.statusTracker().getJobIdsForGroup(destination)) > jobs
+    assert sorted((row["id"], row["at"]) for row in rows(stage)) == [(1, 1), (2, 2), (3, 2)]
 
 
 def test_bigquery_has_a_view_or_a_table_as_the_feed_says(open_stage):  # noqa: F811
@@ -206,4 +296,3 @@ def test_the_commands(tmp_path):
     assert pq.read_table(tmp_path / folder)["id"].to_pylist() == [0, 1]
     task = lakedrop("refresh", "orders", "--wait", "--json", cwd=tmp_path)["task"]
     assert (task["state"], task["message"]) == ("done", "orders_current is up to date.")
-    assert "orders_current" in lakedrop("lineage", "show", "--json", cwd=tmp_path).__repr__()

@@ -1,1 +1,1 @@
-"""`<feed>_current` as a stored table. docs/internals/current.md explains how it is kept."""
+"""`<feed>_current` as a stored table. docs/internals/tasks.md explains how it is kept."""

@@ -14,6 +14,7 @@ from etl_core.state.partitions import Partitions, partitions_of
 from etl_loader.destinations.bigquery.destination import BigQueryDestination
 from etl_loader.destinations.bigquery.groups import until_one_succeeds
 from etl_loader.destinations.bigquery.statements import field_paths, merge_query, move_query
+from etl_loader.destinations.changes import Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.keys.current import Current
@@ -27,7 +28,7 @@ _MOST_LOADS = 50_000
 class BigQueryCurrent:
     def __init__(self, destination: BigQueryDestination, feed: Feed, schemas: SchemaStore, run: RewriteRun) -> None:
         self._table, self._state, self._feed, self._run = destination.table, destination.state, feed, run
-        self._fields = self._table.fields()
+        self._destination, self._fields = destination, self._table.fields()
         self._current = Current.of(feed, schemas.latest(), set(field_paths(self._fields)))
         # A load that adds a column therefore has the whole table read.
         self.layout = digest(schemas.table_version, self._fields, repr(self._current)) if self._fields else ""
@@ -57,6 +58,9 @@ class BigQueryCurrent:
         current = self._table.beside(view_name(self._feed.name))
         if not self._run.is_wanted():
             return 0
+        if not self._feed.refresh_every:
+            # This changes no column, and gives the feed its view back.
+            return self._destination.rewrite(Reshape((), ()), self._run).files
         if not merged.parts:
             # A rebuild that finds no rows drops the feed's table.
             self._table.discard_beside(current.location.table)
@@ -91,6 +95,6 @@ class BigQueryCurrent:
     def _delete_older_parts(self, merged: Refreshed) -> None:
         later = objects.CURRENT_PART.prefix(self._feed.table_id, f"{merged.version + 1:010d}")
         for mark in list(self._state.names(objects.CURRENT_PART.prefix(self._feed.table_id))):
-            if mark < later and (part := Part(mark.rpartition("/")[2])) not in merged.parts:
-                self._table.discard_beside(part.name)
+            if mark < later and (name := mark.rpartition("/")[2]) not in (part.name for part in merged.parts):
+                self._table.discard_beside(name)
                 self._state.delete(mark)

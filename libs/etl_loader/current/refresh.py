@@ -54,7 +54,8 @@ def refresh(job: JobRun, feed: Feed, run_id: str, is_wanted: Callable[[], bool] 
 def refresh_now(job: JobRun, feed: Feed, run_id: str, is_wanted: Callable[[], bool] = lambda: True) -> None:
     """For a task that has changed rows with no entry in the ledger: makes the stored table anew, if there is one."""
     mark_outdated(job.ledger.state, feed, run_id)
-    if feed.refresh_every:
+    # A table that is no longer refreshed must not keep those rows either.
+    if feed.refresh_every or RefreshRecord(job.ledger.state, feed).last.parts:
         refresh(job, feed, run_id, is_wanted)
 
 
