@@ -19,6 +19,7 @@ from benchmarks import (
     lineage,
     lineage_pages,
     loading,
+    refresh,
     rewrite,
     typed_formats,
 )
@@ -41,6 +42,7 @@ BENCHMARKS = {
     "iceberg-big": iceberg.big_file,
     "iceberg-small": iceberg.small_files,
     "rewrite": rewrite.measure,
+    "refresh": refresh.measure,
     "ledger": ledger.storage_calls,
     "cost": ledger.billed_calls,
     "console": console.large_ledger,
