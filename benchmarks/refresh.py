@@ -25,19 +25,19 @@ def measure(rounds: int) -> Iterator[Row]:
     with redirect_stdout(io.StringIO()):
         base, longer, larger = (_seconds(*sizes, rounds) for sizes in [(_KEYS, 1), (_KEYS, 10), (10 * _KEYS, 1)])
     work, compared = f"Refreshing {_CHANGES:,} changes", f"{_KEYS:,} keys of one version"
-    figure = f"{longer / base:.2f}x the time ({longer:.2f} / {base:.2f} s)"
-    yield f"{work}, ten versions of each key", compared, "at most 1.5x the time", figure, longer <= 1.5 * base
+    figure = f"{longer / base:.2f}x the CPU time ({longer:.2f} / {base:.2f} s)"
+    yield f"{work}, ten versions of each key", compared, "at most 1.5x the CPU time", figure, longer <= 1.5 * base
     yield (
         f"{work}, ten times the keys",
         compared,
         "",
-        f"{larger / base:.2f}x the time ({larger:.2f} / {base:.2f} s)",
+        f"{larger / base:.2f}x the CPU time ({larger:.2f} / {base:.2f} s)",
         None,
     )
 
 
 def _seconds(keys: int, versions: int, rounds: int) -> float:
-    """The median time of the refresh's job, in this process."""
+    """The median CPU time of the refresh's job and of the storage server, which share this process."""
     random, times = np.random.default_rng(0), []
     with tempfile.TemporaryDirectory() as folder, LocalCloud(Path(folder)) as cloud:
         stage = RepairedStage(cloud, feeds=_FEED, spark_max_concurrent_batches=20)
@@ -53,9 +53,9 @@ def _seconds(keys: int, versions: int, rounds: int) -> float:
             stage.land(f"orders/{number}.parquet", content.getvalue())
             stage.drain()
             task = request_task(stage.target, "refresh", feed=stage.stage.feeds["orders"])
-            batch, started = stage.await_batch(), time.perf_counter()
+            batch, started = stage.await_batch(), time.process_time()
             stage.run_job(batch)
-            times.append(time.perf_counter() - started)
+            times.append(time.process_time() - started)
             cloud.batches.end(batch)
             stage.finish(task)
         found = stage.query(f"SELECT count(*), count(*) FILTER (version = {rounds * 100}) FROM orders_current")

@@ -94,7 +94,7 @@ class FirstRecord:
 def describe_first(record: Any, feed: Feed) -> FirstRecord:
     if not isinstance(record, dict):
         return FirstRecord()
-    own = {key: value for key, value in record.items() if key not in feed.path_columns}
+    own = {key: value for key, value in record.items() if key not in feed.keys_from_name}
     keys = tuple(key for key, value in own.items() if value is not None)
     if feed.records_path or feed.unwrap:
         return FirstRecord(keys)

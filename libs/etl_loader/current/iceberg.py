@@ -95,7 +95,7 @@ class IcebergOutput:
         if not draft.is_empty:
             record_table_folder(self.current.state, view_name(self.table.owner.feed), draft.table.json["location"])
             self._ask_for_clean_up()
-        return len(due)
+        return max(len(draft.added), len(draft.removed))
 
     def _ask_for_clean_up(self) -> None:
         midnight = self.table.clock.now().replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
