@@ -82,6 +82,19 @@ def test_the_same_records_load_uncompressed(strict):
     assert strict.load(b"0\n" * 40_000).counts.rows == 40_000
 
 
+@pytest.mark.parametrize(("fast", "megabytes"), [(True, 16), (False, 1)], ids=["by Arrow", "by Python"])
+def test_records_of_an_ordinary_size_are_not_counted(strict, fast, megabytes):
+    strict.tuning = Tuning(sample_bytes=2000, fast=fast)
+
+    loaded = strict.load(repeated(b'{"state": "ok"}\n', megabytes, "zstd"))
+
+    assert loaded.counts.rows == megabytes * 2**16
+
+
+def test_ordinary_records_do_not_pay_for_tiny_ones_after_them(strict):
+    assert "too many records" in strict.refusal(repeated(b'{"state": "ok"}\n', 4) + repeated(b"{}\n", 20))
+
+
 @pytest.mark.parametrize("codec", ["gzip", "zstd"])
 def test_an_honest_file_loads_however_well_it_compresses(table, codec):
     line = json.dumps({"sensor": "north", "ok": True}).encode().ljust(31) + b"\n"

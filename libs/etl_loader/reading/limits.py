@@ -7,6 +7,8 @@ FREE_RECORDS = 500_000
 # What a row of an Arrow batch and a reject cost, beside a record on the exact path.
 _ARROW_ROWS_A_RECORD = 25
 _RECORDS_A_REJECT = 2
+# Records with this much text on average are not counted: the limit on a file's expansion bounds their work.
+_ORDINARY_BYTES = 12
 
 # Reading gives up after this many rejects, or one for each kB of the file if that is more.
 FREE_REJECTS = 80_000
@@ -40,13 +42,18 @@ class RecordLimits:
         self._most_rejects = max(FREE_REJECTS, size // _BYTES_A_REJECT)
         self._fraction = max_rejected_fraction
         self._allowance = Allowance(per_byte=1)
-        self._records = self._rejects = 0
+        self._records = self._rejects = self._text_read = 0
 
-    def count(self, bytes_read: int, *, exact: int, arrow_rows: int, rejects: int, other_values: int) -> None:
-        """Counts one chunk. Raises BadFileError."""
+    def count(
+        self, bytes_read: int, text_read: int, *, exact: int, arrow_rows: int, rejects: int, other_values: int
+    ) -> None:
+        """Counts one chunk, given the stored bytes and the unpacked text read so far. Raises BadFileError."""
         self._records += exact + arrow_rows + rejects
         self._rejects += rejects
-        cost = exact + other_values + arrow_rows / _ARROW_ROWS_A_RECORD + rejects * _RECORDS_A_REJECT
+        text, self._text_read = text_read - self._text_read, text_read
+        cost: float = rejects * _RECORDS_A_REJECT
+        if text < _ORDINARY_BYTES * (exact + other_values + arrow_rows):
+            cost += exact + other_values + arrow_rows / _ARROW_ROWS_A_RECORD
         if self._allowance.excess(cost, bytes_read) > FREE_RECORDS:
             raise BadFileError(
                 f"The file packs too many records into too few bytes. The limit is one for each stored byte and "

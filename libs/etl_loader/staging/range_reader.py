@@ -193,6 +193,7 @@ class _Range:
         # The source is read well ahead of the records. Without compression, the offset keeps pace with them.
         self._limits.count(
             self._source.bytes_read + (0 if self._reader.findings.compression else position.offset),
+            self._outcome.text.length,
             exact=len(chunk.records) + chunk.tombstones,
             arrow_rows=len(chunk.arrow_rows.table) if chunk.arrow_rows else 0,
             rejects=len(chunk.rejects),
