@@ -13,6 +13,7 @@ from etl_core.model.loads import Failed, Load, SourceFile, StagedObject
 from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import SOURCE_COLUMNS, Schema
 from etl_loader.schema.declarations import Declared, read_declarations
+from etl_loader.schema.rule_changes import with_rules
 from etl_loader.schema.widening import widened, with_wanted
 from etl_loader.staging.driver import Reading
 from etl_loader.staging.engine import InProcessEngine
@@ -117,6 +118,10 @@ class Table:
                 self.rewrite(self.latest(), wider)
                 self.save_successor(wider)
         return [self._read_back(results[load.id]) for load in loads]
+
+    def as_left_by_0_2_0(self, fields):
+        """That release recorded a new drop or hash, and kept the columns that the table had."""
+        self.save_successor(with_rules(self.latest(), read_declarations(json.dumps({"fields": fields}), "schema.json")))
 
     def rewrite(self, before, after):
         """It keeps no rows to convert."""

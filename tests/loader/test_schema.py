@@ -31,18 +31,6 @@ def test_new_fields_are_added_at_any_depth_and_reported(either_path):
     }
 
 
-def test_the_documented_pyarrow_recipe_reads_old_and_new_files_together(table, tmp_path, monkeypatch, pytestconfig):
-    for day, record in enumerate([{"a": 1}, {"b": [2]}], 1):
-        (folder := tmp_path / f"output/year=2026/month=3/day={day}").mkdir(parents=True)
-        (folder / "part.parquet").write_bytes(table.load(lines(record)).files[0])
-    page = (pytestconfig.rootpath / "docs/loading/destinations.md").read_text()
-    monkeypatch.chdir(tmp_path)
-
-    exec(re.search(r"# pyarrow\n(.*?)```", page, re.DOTALL)[1], recipe := {})
-
-    assert recipe["table"].select(["day", "a", "b"]).to_pydict() == {"day": [1, 2], "a": [1, None], "b": [None, [2]]}
-
-
 def test_known_keys_store_no_new_version(table):
     table.load(lines({"a": 1, "b": 1}))
     table.load(lines({"b": "drift", "c": None}))

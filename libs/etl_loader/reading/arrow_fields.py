@@ -39,6 +39,7 @@ class ArrowField:
     truncate: bool = False
     # Its column is json, and a format's own Arrow values need only be written as text.
     is_json_text: bool = False
+    is_hashed: bool = False
 
     @property
     def key(self) -> str:
@@ -106,7 +107,7 @@ def _redacted(field: ArrowField, declaration: Declaration, enforcer: Enforcer) -
     if declaration.redaction == "drop":
         return replace(field, column=None, kind=kind, convert=lambda array: array)
     if field.column and field.column.type == "string" and field.repeated == declaration.repeated:
-        return replace(field, kind=kind, convert=partial(hashed, enforcer.redactor.digest))
+        return replace(field, kind=kind, convert=partial(hashed, enforcer.redactor.digest), is_hashed=True)
     return None
 
 

@@ -31,6 +31,8 @@ def count_fields(fields: tuple[ArrowField, ...], arrays: list[pa.Array], collect
         if pa.types.is_struct(array.type):
             counts.add("object", len(array) - array.null_count, "object" if field.column else "empty")
             count_fields(field.fields, array.flatten(), collector)
+        elif field.is_hashed:
+            counts.add("string", len(array) - array.null_count, "text")
         elif field.column and field.column.type != "json" and (settled.type or not counts.stated):
             _count_scalars(counts, array.drop_null(), field.column.type, settled)
 

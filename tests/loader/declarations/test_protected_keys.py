@@ -135,6 +135,7 @@ def test_the_value_is_in_nothing_that_is_stored_or_reported(seed):
         if random.random() < 0.5:
             # The keys have columns from before they were declared, so the fast path knows them.
             table.load_together([text.replace("7391", "0")], max_rejected_fraction=1, **settings)
+            table.as_left_by_0_2_0(FIELDS)
         fields = FIELDS | random.choice(
             [{}, {"customer": "json"}, {"users": "json"}, {"n": {"type": "integer", "min": 2}}]
         )

@@ -121,9 +121,11 @@ def test_nor_when_a_record_is_cut_off_after_an_inner_object_at_which_a_range_sta
 def test_flattened_keys_are_reached_even_if_they_have_columns_and_their_neighbours_stay(either_path):
     kept = {"a.bc": 1, "a.b.cd": 2, "a_b_c_d": 3}
     text = lines(kept | {"a.b": {"c": "x", "d": 4}, "u.ann@b.org.ssn": "x", "a.b.c.e": "x"}) * 9
+    fields = {"a.b.c": {"drop": True}, "u.*.ssn": {"drop": True}}
     either_path.load(text)
+    either_path.as_left_by_0_2_0(fields)
 
-    loaded = either_path.load(text, fields={"a.b.c": {"drop": True}, "u.*.ssn": {"drop": True}})
+    loaded = either_path.load(text, fields=fields)
 
     assert loaded.rows == [{"a_bc": 1, "a_b_cd": 2, "a_b_c_d": 3, "a_b": {"d": 4}}] * 9
 
@@ -169,6 +171,7 @@ def test_a_parent_of_the_wrong_shape_is_withheld_whole_and_noted(either_path):
 )
 def test_a_key_that_differs_in_case_or_separator_fails_the_file_even_if_it_has_a_column(either_path, record):
     either_path.load(lines(record))
+    either_path.as_left_by_0_2_0(FIELDS)
 
     error = either_path.refusal(GOOD * 3 + lines(record) + GOOD, fields=FIELDS)
 
