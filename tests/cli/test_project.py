@@ -1,6 +1,7 @@
 """lakedrop.toml is checked whole, before anything runs."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -99,3 +100,28 @@ def test_the_page_has_every_key_and_a_valid_example():
     assert [key for key in FEED_KEYS if f"`{key}`" not in PAGE] == []
     example = parse_project(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1], ROOT)
     assert [feed.name for feed in example.feed_file.feeds] == ["orders", "clicks"]
+
+
+@pytest.mark.parametrize(
+    ("second", "told"),
+    [
+        ('files = "orders/**/*.json"', "all of its files go to a"),
+        ('files = ["orders/eu/*.json", "orders/2???.json"]', "all of its files go to a"),
+        ('files = "x/*.csv"\nexclude = "x/**"', "its exclude covers all its files"),
+        ('files = "orders/*"', None),
+        ('files = "orders/tests/*.json"', None),
+    ],
+)
+def test_a_feed_that_can_never_take_a_file_is_refused(tmp_path, second, told):
+    text = f'[feeds.a]\nfiles = "orders/**/*.json"\nexclude = "orders/tests/**"\n[feeds.b]\n{second}'
+    text += '\nexclude = "orders/tests/**"' * (second == 'files = "orders/**/*.json"')
+    with pytest.raises(SettingsError, match=f"feed b: it can never take.*{told}") if told else nullcontext():
+        assert len(parse_project(text, tmp_path).feed_file.feeds) == 2
+
+
+@pytest.mark.parametrize(
+    ("line", "told"), [('files\u00a0= "a/*"', "no-break space"), ("files = \u201ca/*\u201d", "left double quotation")]
+)
+def test_a_character_that_only_looks_like_toml_is_named(tmp_path, line, told):
+    with pytest.raises(SettingsError, match=f"line 2.*That line has a {told}"):
+        parse_project(f"[feeds.a]\n{line}\n", tmp_path)

@@ -103,3 +103,9 @@ def test_any_other_name_is_ignored_with_the_reason(name, reason):
 def test_the_suggested_glob_takes_the_object(name):
     (glob,) = re.findall('files = "(.*)"', route(stage(), name).reason)
     assert not isinstance(route(with_feed(glob), name), Ignored)
+
+
+@pytest.mark.parametrize("name", ["orders/a.JSON", "orders/2026/a.json", "orders/a.csv", "exports/orders/a.json"])
+def test_an_ignored_object_names_the_feed_that_it_nearly_matched(name):
+    assert 'takes "orders/*.json"' in route(with_feed("orders/*.json"), name).reason
+    assert "takes" not in route(with_feed("clicks/*.json"), name).reason

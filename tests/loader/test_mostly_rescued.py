@@ -24,6 +24,12 @@ def test_the_first_note_has_a_declaration_that_holds_both_files(either_path, fir
     assert Table().load(lines(first, later), fields=declaration).counts.rescued == 0
 
 
+def test_advice_that_would_make_numbers_text_says_so_and_gives_the_better_way_first(table):
+    note = table.load(lines({"price": "$12.50"}), fields={"price": "decimal(12,2)"}).staged.notes[0]
+
+    assert note.index("send plain numbers") < note.index("sum()") < note.index('Declare "price": "string"')
+
+
 def test_placeholders_are_no_reason_to_change_a_type(either_path):
     loaded = either_path.load(lines({"n": 5}, *[{"n": ""}] * 9))
 

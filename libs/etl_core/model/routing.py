@@ -106,4 +106,19 @@ def _why_unmatched(stage: Stage, name: str) -> str:
     missed = "matches no feed's files" if stage.feed_file.feeds else "does not match input/*.json"
     if is_leftover(name, glob_for(name)):
         return f"It {missed}, and is a hidden file or one that a writer leaves beside its data."
-    return f'It {missed}. A feed in {FEED_FILE} with files = "{glob_for(name)}" would take it.'
+    remedy = f'A feed in {FEED_FILE} with files = "{glob_for(name)}" would take it.'
+    return f"It {missed}.{_near_miss(stage, name)} {remedy}"
+
+
+def _near_miss(stage: Stage, name: str) -> str:
+    """A sentence on the feed whose glob comes closest to the name, if any comes close."""
+    globs = [(feed.name, files) for feed in stage.feed_file.feeds for files in feed.files]
+    for feed, files in globs:
+        if matches(files.lower(), name.lower()):
+            return f' The feed {feed} takes "{files}", which differs only in upper and lower case.'
+    near = [(feed, files) for feed, files in globs if fixed_start(files) and name.startswith(fixed_start(files))]
+    near = near or [(feed, files) for feed, files in globs if fixed_start(files) and matches(f"**/{files}", name)]
+    if not near:
+        return ""
+    feed, files = max(near, key=lambda pair: len(fixed_start(pair[1])))
+    return f' The closest is the feed {feed}, which takes "{files}".'

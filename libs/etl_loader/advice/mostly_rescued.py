@@ -80,9 +80,25 @@ def mostly_rescued(fits: Sequence[ColumnFit], columns: Columns, feed: Feed) -> I
         yield (
             f"{MOSTLY_RESCUED}{declared_path(chain, elements=False)} ({rescued[keys]:,} of "
             f"{rescued[keys] + filled[keys]:,}) do not fit its type, {chain[-1].type}{'[]' * chain[-1].repeated}. "
-            f"The column is null for them, and they are kept in _rescued. Declare {mend}. The table is "
-            "rebuilt with that change."
+            f"The column is null for them, and they are kept in _rescued. "
+            f"{_loss(chain[-1].type, options['type'])}Declare {mend}. The table is rebuilt with that change."
         )
+
+
+def _loss(old: str, new: str) -> str:
+    """What a column could no longer do with the proposed type, as a warning before the proposal. Often nothing."""
+    if new not in ("string", "json") or old == "string":
+        return ""
+    if old in ("integer", "float") or old.startswith("decimal"):
+        wanted, lost = "plain numbers, such as 12.50", "sum() and sorting by size"
+    elif old == "boolean":
+        wanted, lost = "true or false", "filters on true and false"
+    else:
+        wanted, lost = "values of that type", "queries that rely on its type"
+    return (
+        f"To keep the type, have the producer send {wanted}, or convert the rescued values in a transform. "
+        f"The other way makes the whole column text, so {lost} will stop working on it: "
+    )
 
 
 def _chains(columns: Columns) -> dict[Path, Columns]:

@@ -112,7 +112,24 @@ def require_fields(record: Any, fields: KeyFields) -> None:
             )
         if value is None or isinstance(value, dict) or (isinstance(value, list) and (role == "key" or not value)):
             fault = "is missing or null" if value is None else "is an object or an array, not a single value"
-            raise BadRecordError(f"The {role} field {spell(path)} {fault}. Correct the record, or the feed's {role}.")
+            remedy = _respelling(record, path) or f"Correct the record, or the feed's {role}."
+            raise BadRecordError(f"The {role} field {spell(path)} {fault}. {remedy}")
+
+
+def _respelling(record: Any, path: FieldPath) -> str | None:
+    """A hint, if the record has the field with other capitals, spaces or underscores."""
+
+    def plain(key: str) -> str:
+        return re.sub(r"[\W_]", "", key).casefold()
+
+    found: FieldPath = ()
+    for wanted in path:
+        keys = [key for key in parent if isinstance(key, str)] if isinstance(parent := _at(record, found), dict) else []
+        key = wanted if wanted in keys else next((key for key in keys if plain(key) == plain(wanted)), None)
+        if key is None:
+            return None
+        found += (key,)
+    return None if found == path else f"The record has {spell(found)}. Did you mean that in lakedrop.toml?"
 
 
 def require_columns(transformed: Columns, given: Columns, fields: KeyFields) -> None:

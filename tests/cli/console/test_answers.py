@@ -43,6 +43,9 @@ class Console:
     def files(self, **query):
         return [(file["name"], file["state"]) for file in self.get("files", **query)["files"]]
 
+    def rejects(self, name):
+        return self.get("rejects", name=name, load=self.get("file", name=name)["load"]["load_id"])["rejects"]
+
     def attention(self):
         return {item["title"]: item["command"] for item in self.get("overview")["attention"]}
 
@@ -70,6 +73,9 @@ def test_the_overview_agrees_with_the_tables_and_puts_failures_first(console):
     assert [sum(answer["chart"][series]) for series in ("rows", "rejected", "rescued")] == [16 + 3, 2, 1]
     assert list(console.attention().items()) == [
         ("1 file failed in orders", "lakedrop replay --failed --feed orders --stage dev"),
+        ("1 record rejected in orders", "lakedrop rebuild orders --stage dev"),
+        ("1 value rescued in orders", "lakedrop rebuild orders --stage dev"),
+        ("1 record rejected in people", "lakedrop rebuild people --stage dev"),
         ("clicks is late", "lakedrop backfill --feed clicks --stage dev"),
         ("No feed takes 1 object", "lakedrop backfill --stage dev"),
     ]
@@ -98,15 +104,45 @@ def test_a_file_has_each_load_and_the_rejects_of_one(console):
     new, old = console.get("file", name="orders/monday.json")["loads"]
     assert (old["superseded_by"], new["supersedes"], new["engine"]) == (new["load_id"], [old["load_id"]], "express")
     assert console.get("file", name="orders/monday.json", load=old["load_id"])["load"]["state"] == "replaced"
-    (reject,) = console.get("file", name=ODD_NAME)["load"]["rejects"]
+    (reject,) = console.rejects(ODD_NAME)
     assert (reject["source_record"], reject["text"]) == (7, f"broken {MARKUP}")
     assert "matches no feed" in console.get("file", name=f"exports/{MARKUP}.csv")["ignored"]["reason"]
 
 
 def test_a_dropped_value_is_in_no_reject(console):
-    answer = console.get("file", name="people/staff.json")
-    assert [reject["text"] for reject in answer["load"]["rejects"]] == [None]
-    assert SECRET not in str(answer)
+    answer, rejects = console.get("file", name="people/staff.json"), console.rejects("people/staff.json")
+    assert [reject["text"] for reject in rejects] == [None]
+    rows = console.get("rows", name="people/staff.json", load=answer["load"]["load_id"])
+    assert len(rows["rows"]) == 2
+    assert SECRET not in str((answer, rejects, rows))
+
+
+def test_a_failed_file_shows_its_bad_lines_by_its_feeds_rules(cloud):
+    bad = f'{{"ssn": "{SECRET}" oops}}\n'
+    uploads = [
+        ("orders/a.json", orders(1)),
+        *((f"{feed}/a.json", orders(1) + bad * 2) for feed in ("orders", "people")),
+    ]
+    with shop(cloud, uploads) as stepped:
+        console = Console(stepped).refresh()
+        assert [(one["source_record"], one["text"]) for one in console.rejects("orders/a.json")] == [
+            (2, bad.strip()),
+            (3, bad.strip()),
+        ]
+        assert [one["text"] for one in console.rejects("people/a.json")] == [None, None]
+        # An unload would also remove the rows of the upload before.
+        assert console.get("file", name="orders/a.json")["load"]["dismissal"] is None
+        assert "unload" in console.get("file", name="people/a.json")["load"]["dismissal"]["command"]
+
+
+@pytest.mark.parametrize("destination", ["bigquery", "iceberg"])
+def test_a_files_rows_are_read_back_from_any_destination(cloud, destination):
+    feeds = f'feeds.orders = {{ files = "orders/*", destination = "{destination}" }}'
+    with shop(cloud, [("orders/b.json", orders(2))], feeds) as stepped:
+        console = Console(stepped).refresh()
+        load_id = console.get("file", name="orders/b.json")["load"]["load_id"]
+        answer = console.get("rows", name="orders/b.json", load=load_id)
+        assert sorted(row[answer["columns"].index("id")] for row in answer["rows"]) == ["0", "1"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +185,7 @@ def test_a_silent_sweep_a_failed_rebuild_and_stranded_files_need_attention(conso
     assert added() == {}
     assert added(is_local=False) == {"The sweep has stopped": "lakedrop doctor"}
     failed = TaskReport("1", "rebuild", "people", "failed", "A file failed.", "")
-    assert added(tasks=[failed]) == {"people did not rebuild": "lakedrop rebuild people"}
+    assert added(tasks=[failed]) == {"The rebuild of people failed": "lakedrop rebuild people"}
     assert added(tasks=[replace(failed, state="done"), failed]) == {}
     stranded = Entry(replace(known.files.ended[0].load, feed="gone"), "queued", known.read_at)
     assert list(added(files=replace(known.files, waiting=[stranded]))) == [

@@ -79,7 +79,14 @@ def expect_text(page, *texts):
 
 def test_the_overview_leads_from_what_needs_attention_to_the_failed_file(page, stepped):
     expect(page.locator(".attention h3")).to_have_text(
-        ["1 file failed in orders", "clicks is late", "No feed takes 1 object"]
+        [
+            "1 file failed in orders",
+            "1 record rejected in orders",
+            "1 value rescued in orders",
+            "1 record rejected in people",
+            "clicks is late",
+            "No feed takes 1 object",
+        ]
     )
     expect(page.locator("[data-key=feeds] .badge")).to_have_text(["failing", "healthy", "late"])
     expect(page.locator("load-chart canvas")).to_have_count(2)
@@ -119,7 +126,7 @@ def test_each_screen_shows_users_text_as_text_and_fits_the_window(page, stepped,
     follow(page, "orders/monday.json")
     expect(page.locator("[data-key=loads] .badge")).to_have_text(["loaded", "replaced"])
     page.locator("[data-key=loads] tbody a").last.click()
-    expect_text(page, "Its rows are not in the table")
+    expect_text(page, "The file was loaded again")
 
     follow(page, "Ignored", "header")
     follow(page, f"exports/{MARKUP}.csv")

@@ -3,6 +3,7 @@
 import time
 from contextlib import suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
 from etl_cli.commands.load_report import print_files
 from etl_cli.options import Dir, Sets, Source, choose_stage
@@ -11,13 +12,19 @@ from etl_cli.output.terminal import say
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.ignored_objects import IgnoredSample, IgnoredWatch
 from etl_cli.targets.local_lineage import lineage_page
+from etl_cli.targets.saved_settings import SavedSettings, load_settings
 from etl_cli.targets.target import Target
+from etl_core.config.feed import FEED_FILE
 from etl_core.destinations.locations import IcebergLocation, iceberg_location
+from etl_core.errors import LakedropError
 from etl_core.gcp.iceberg import catalog_url
 from etl_core.model.loads import INPUT
 from etl_core.state.documents import skipping_unreadable
 
-_POLL_SECONDS = 0.3
+if TYPE_CHECKING:
+    from etl_cli.targets.local import RunningTarget
+
+_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.3, 10
 # Ignored objects are found by listing the whole bucket.
 _POLLS_PER_LISTING = 10
 _VERSION = "1.10.0"
@@ -27,7 +34,7 @@ SPARK_PACKAGES = tuple(
 
 
 def dev(sets: Sets = None, source: Source = None, folder: Dir = None) -> None:
-    """Keep a local stage running. A file copied into its raw folder is loaded."""
+    """Keep a local stage running. A file copied into its raw folder is loaded, and lakedrop.toml is watched."""
     from etl_cli.console.server import serving
     from etl_cli.console.stages import running_stage
     from etl_cli.targets.local import RunningTarget
@@ -67,12 +74,53 @@ def _introduce_catalog(target: Target) -> None:
         say("\n".join(attaching(catalog_url(target.google, location), location)))
 
 
-def _narrate(target: Target) -> None:
+class _ProjectWatch:
+    """Gives the running stage its project's feeds whenever they change."""
+
+    def __init__(self, target: "RunningTarget") -> None:
+        self._target, self._running = target, load_settings(target.folder)
+        self._last_seen: SavedSettings | str = self._running
+        self._told = ""
+
+    def look(self) -> None:
+        seen: SavedSettings | str
+        try:
+            seen = self._running.with_project(self._running.project_folder)
+        except LakedropError as error:
+            seen = str(error)
+        # Only what two looks agree on counts, since an editor empties the file before it writes it.
+        before, self._last_seen = self._last_seen, seen
+        if seen != before:
+            return
+        if isinstance(seen, str):
+            self._refuse(seen)
+        elif seen.feed_file == self._running.feed_file:
+            self._told = ""
+        else:
+            self._take_up(seen)
+
+    def _take_up(self, changed: SavedSettings) -> None:
+        if refusal := self._target.redeploy(changed):
+            self._refuse(refusal)
+            return
+        self._running = changed
+        say(f"Reloaded {FEED_FILE}.", "bold")
+        _introduce(self._target)
+        _introduce_catalog(self._target)
+
+    def _refuse(self, reason: str) -> None:
+        if reason != self._told:
+            say(f"{reason}\nThe stage runs on with its earlier feeds until that is corrected.", "red", errors=True)
+        self._told = reason
+
+
+def _narrate(target: "RunningTarget") -> None:
     """Prints each change of state of the files in the queue. Every load stays there for at least a second."""
     shown: dict[str, FileReport] = {}
-    ignored = IgnoredWatch(target)
+    ignored, project = IgnoredWatch(target), _ProjectWatch(target)
     for poll in count():
         target.check_running()
+        project.look()
         if poll % _POLLS_PER_LISTING == 0:
             IgnoredSample.of(ignored.new()).show()
         queued = {ticket.load.id: ticket.load.file.name for ticket in target.ledger.queue}
@@ -84,7 +132,7 @@ def _narrate(target: Target) -> None:
                     if (load_id in queued or load_id in shown) and report != shown.get(load_id):
                         shown[load_id] = report
                         _tell(report)
-        time.sleep(_POLL_SECONDS * (1 + len(queued) / 10))
+        time.sleep(min(_LONGEST_POLL_SECONDS, _POLL_SECONDS * (1 + len(queued) / 10)))
 
 
 def _tell(report: FileReport) -> None:

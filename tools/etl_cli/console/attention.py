@@ -9,13 +9,19 @@ from typing import Any, Literal
 
 from etl_cli.console.files import reason_without_name
 from etl_cli.console.snapshots import Snapshot
-from etl_core.config.feed import FEED_FILE
+from etl_cli.targets.ignored_objects import NotLoaded
+from etl_core.config.feed import FEED_FILE, Feed
 from etl_core.model.loads import warnings_among
 from etl_core.model.routing import removed_feed_reason
+from etl_core.model.task_kinds import TASK_KINDS
 
 # The sweep runs each minute on a deployed stage, and every few seconds on a local one that is running.
 _SILENT_DEPLOYED, _SILENT_LOCAL = timedelta(minutes=5), timedelta(seconds=30)
 _MOST_PROBLEMS = 5
+# By the kind of task that has failed, the command that tries again.
+_RETRIES = {"rebuild": "rebuild", "rewrite": "rebuild", "compact": "compact", "refresh": "refresh"}
+
+MEND_FAILED = f"Upload a corrected file under the same name. Or change the feed's rules in {FEED_FILE}, and then:"
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,8 @@ class Item:
     place: Mapping[str, str] = field(default_factory=dict)
     # The object that `detail` is about.
     example: str | None = None
+    # Whether the example is a failed file that `unload` can clear without removing any row.
+    can_dismiss: bool = False
 
 
 def command_line(arguments: Sequence[str], options: Sequence[str], name: str | None = None) -> str:
@@ -38,19 +46,25 @@ def command_line(arguments: Sequence[str], options: Sequence[str], name: str | N
     return shlex.join(["lakedrop", *arguments, *options, *named])
 
 
+def dismissal(name: str, options: Sequence[str]) -> dict[str, str]:
+    """How to clear the failure of a file that will never be corrected under its own name."""
+    remedy = "If it was sent again under another name, or is not needed, clear the failure:"
+    return {"remedy": remedy, "command": command_line(["unload"], options, name)}
+
+
 def of_stage(snapshot: Snapshot) -> Iterator[Item]:
     yield from _silent_sweep(snapshot)
     checking = ["status", "--summary"] if snapshot.is_local else ["doctor"]
     for problem in snapshot.problems[:_MOST_PROBLEMS]:
-        yield Item("bad", "The stage reports a problem", problem, "Mend the cause, then check:", checking)
+        yield Item("bad", "The stage reports a problem", problem, "Fix the cause, then check:", checking)
     for feed, count in Counter(entry.load.feed for entry in snapshot.files.waiting).items():
         if feed not in snapshot.feeds:
             title, place = f"{_files(count)} waiting for a removed feed", {"view": "files", "feed": feed}
-            going_on = ["dev"] if snapshot.is_local else ["deploy"]
+            going_on = ["backfill", "--feed", feed, "--wait"] if snapshot.is_local else ["deploy"]
             yield Item("bad", title, removed_feed_reason(feed), "Declare it, then:", going_on, place)
-    if ignored := [one for one in snapshot.ignored or () if not one.expected]:
+    if ignored := [one for one in snapshot.ignored or () if not (one.expected or isinstance(one, NotLoaded))]:
         title = f"No feed takes {len(ignored):,} object{'s' * (len(ignored) > 1)}"
-        remedy = f"In {FEED_FILE}, add a glob to ignore. Or declare a feed, and then:"
+        remedy = f"Add a glob to `ignore` in {FEED_FILE}. Or add it to a feed's `files`, and then:"
         yield Item("warn", title, ignored[0].reason, remedy, ["backfill"], {"view": "ignored"}, ignored[0].name)
 
 
@@ -62,18 +76,25 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
             "bad",
             f"{_files(summary['failed'])} failed in {name}",
             reason_without_name(failed[0]),
-            "Upload a corrected file, or change the feed's rules and then:",
+            MEND_FAILED,
             ["replay", "--failed", "--feed", name],
             place | {"state": "failed"},
             failed[0].load.file.name,
+            files.is_only_failed(failed[0].load.file.name),
         )
+    if missed := [one for one in snapshot.ignored or () if isinstance(one, NotLoaded) and one.feed == name]:
+        title, backfill = f"{_files(len(missed))} not loaded yet in {name}", ["backfill", "--feed", name]
+        yield Item("warn", title, missed[0].reason, "To load them:", backfill, {"view": "ignored"}, missed[0].name)
     task = next((task for task in snapshot.tasks if task.feed == name), None)
     if task and task.state == "failed":
-        yield Item(
-            "bad", f"{name} did not {task.kind}", task.message, "Mend the cause, then:", [task.kind, name], place
-        )
+        title = f"The {TASK_KINDS[task.kind].noun} of {name} failed"
+        if retry := _RETRIES.get(task.kind):
+            yield Item("bad", title, task.message, "Fix the cause, then:", [retry, name], place)
+        else:
+            remedy = "Fix the cause, and run your command again. To check on it:"
+            yield Item("bad", title, task.message, remedy, ["status", "--summary", "--feed", name], place)
     if reason := snapshot.outdated.get(name):
-        yield Item("warn", f"{name} needs a rebuild", reason, "One rebuild mends it:", ["rebuild", name], place)
+        yield Item("warn", f"{name} needs a rebuild", reason, "To rebuild it:", ["rebuild", name], place)
     if summary["late"]:
         yield Item(
             "warn",
@@ -102,17 +123,38 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
             "warn",
             f"A column of {name} is mostly null in {_files(snapshot.count(feed, 'warned', warned))}",
             warnings_among(warned[0].notes)[0],
-            "Declare the column. The table is rebuilt with the change:",
-            ["dev"] if snapshot.is_local else ["deploy"],
-            place,
+            "If you change the column's declaration, then:",
+            ["rebuild", name, "--wait"] if snapshot.is_local else ["deploy"],
+            place | {"has": "rescued"},
             warned[0].load.file.name,
         )
+    yield from _set_aside(snapshot, feed, summary)
+
+
+def _set_aside(snapshot: Snapshot, feed: Feed, summary: Mapping[str, Any]) -> Iterator[Item]:
+    """The records and values of loaded files that a query of the table would miss."""
+    for kind, noun, detail in (
+        ("rejected", "record", "Rejected records are not in the table. Each is kept, with its reason."),
+        ("rescued", "value", "A rescued value did not fit its column, which is null there. It is kept in _rescued."),
+    ):
+        if count := summary[kind]:
+            having = (one for one in snapshot.files.in_state(feed, "loaded") if getattr(one.counts, kind))
+            example = next((entry.load.file.name for entry in having), None)
+            yield Item(
+                "warn",
+                f"{count:,} {noun}{'s' * (count != 1)} {kind} in {feed.name}",
+                detail,
+                "Open a file to see them. If a change of the feed's rules makes them fit, then:",
+                ["rebuild", feed.name],
+                {"view": "feed", "feed": feed.name, "has": kind},
+                example,
+            )
 
 
 def _silent_sweep(snapshot: Snapshot) -> Iterator[Item]:
     silence = snapshot.read_at - (snapshot.swept_at or snapshot.made_at)
     if not snapshot.is_local and silence > _SILENT_DEPLOYED:
-        detail = "Until it runs again, no batch is settled, no failed attempt is repeated and no lost event is found."
+        detail = "Until it runs again, failed attempts are not retried, and files whose events were lost are not found."
         yield Item("bad", "The sweep has stopped", detail, "Find the cause:", ["doctor"])
     has_work = snapshot.files.waiting or any(not task.ended for task in snapshot.tasks)
     if snapshot.is_local and silence > _SILENT_LOCAL and has_work:

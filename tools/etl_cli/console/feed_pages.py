@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from statistics import median
@@ -11,6 +11,7 @@ from typing import Any
 from etl_cli.console import attention
 from etl_cli.console.files import WAITING, FileRow
 from etl_cli.console.snapshots import Snapshot
+from etl_cli.output.task_reports import TaskReport
 from etl_core.config.feed import FEED_KEYS, Feed
 from etl_core.model.history import Entry
 from etl_core.model.loads import Counts
@@ -25,7 +26,7 @@ PERIODS = {
 }
 _DELAYS_IN_THE_MEDIAN = 20
 _MOST_RESCUED_PATHS = 10
-_ALWAYS_SHOWN = ("files", "destination", "engine", "on_overwrite", "max_rejected_fraction")
+_ALWAYS_SHOWN = ("files", "format", "destination", "engine", "on_overwrite", "max_rejected_fraction")
 
 
 def feed_summary(snapshot: Snapshot, feed: Feed) -> dict[str, Any]:
@@ -37,6 +38,8 @@ def feed_summary(snapshot: Snapshot, feed: Feed) -> dict[str, Any]:
         "name": feed.name,
         "destination": feed.destination,
         "output": snapshot.outputs[feed.name],
+        "current": f"{feed.name}_current" if feed.has_current else None,
+        "refresh_every": feed.refresh_every,
         "takes": ["input/*.json"] if feed.is_default else feed.files,
         "expect_every": feed.expect_every,
         "health": next(health for health, holds in healths.items() if holds),
@@ -106,7 +109,7 @@ def stage_overview(snapshot: Snapshot, period: str, options: Sequence[str]) -> d
     of_feeds = (item for summary in summaries for item in attention.of_feed(snapshot, summary))
     return {
         "attention": _with_commands([*of_feeds, *attention.of_stage(snapshot)], options),
-        "tasks": snapshot.tasks,
+        "tasks": _with_cancel(snapshot.tasks, options),
         "feeds": summaries,
         "chart": chart(loaded, period, snapshot.read_at),
         "first_command": None if snapshot.files.rows else attention.command_line(["run"], options, "PATH"),
@@ -118,7 +121,7 @@ def feed_overview(snapshot: Snapshot, feed: Feed, period: str, options: Sequence
     ended = (entry for entry in snapshot.files.ended if entry.load.feed == feed.name)
     return {
         "attention": _with_commands(attention.of_feed(snapshot, summary), options),
-        "tasks": [task for task in snapshot.tasks if task.feed in (None, feed.name)],
+        "tasks": _with_cancel((task for task in snapshot.tasks if task.feed in (None, feed.name)), options),
         "feed": summary,
         "chart": chart(_loaded(ended), period, snapshot.read_at),
         "rescued_paths": rescued_paths(snapshot, feed),
@@ -128,4 +131,13 @@ def feed_overview(snapshot: Snapshot, feed: Feed, period: str, options: Sequence
 
 def _with_commands(items: Iterable[attention.Item], options: Sequence[str]) -> list[dict[str, Any]]:
     urgent_first = sorted(items, key=lambda item: item.tone != "bad")
-    return [asdict(item) | {"command": attention.command_line(item.arguments, options)} for item in urgent_first]
+    return [
+        asdict(item)
+        | {"command": attention.command_line(item.arguments, options)}
+        | {"dismissal": attention.dismissal(item.example, options) if item.example and item.can_dismiss else None}
+        for item in urgent_first
+    ]
+
+
+def _with_cancel(tasks: Iterable[TaskReport], options: Sequence[str]) -> list[TaskReport]:
+    return [replace(one, cancel=one.cancel and attention.command_line(["cancel", one.id], options)) for one in tasks]

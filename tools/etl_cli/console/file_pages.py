@@ -1,28 +1,23 @@
 """The data of the console's lists of files and of one file's page."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import asdict
-from itertools import islice
 from typing import Any, TypeVar
 
-from etl_cli.console.attention import command_line
+from etl_cli.console.attention import MEND_FAILED, command_line, dismissal
 from etl_cli.console.feed_pages import delay_seconds
-from etl_cli.console.files import FILE_STATES, FileRow, file_state, reason_without_name
+from etl_cli.console.files import FILE_STATES, FileRow, file_state, reason_without_name, search_words
 from etl_cli.console.snapshots import Snapshot
 from etl_cli.output.reports import UnknownFileError, acceptance, file_report
+from etl_cli.targets.ignored_objects import NotLoaded
 from etl_cli.targets.target import Target
-from etl_core.errors import UnavailableError
-from etl_core.model.history import History, Progress
+from etl_core.model.history import Entry, History, Progress
 from etl_core.model.routing import removed_feed_reason
 
 T = TypeVar("T")
 
 PAGE_SIZE = 50
-_MOST_REJECTS = 20
-_LONGEST_REJECT = 2000
 _LONGEST_LOG = 100_000
 
 
@@ -34,21 +29,30 @@ def page_of(items: Sequence[T], page: int) -> tuple[Sequence[T], dict[str, int]]
     return items[start : start + PAGE_SIZE], {"page": page, "pages": pages, "start": start, "total": len(items)}
 
 
-def file_list(snapshot: Snapshot, feed: str | None, text: str, state: str | None, page: int) -> dict[str, Any]:
+def file_list(
+    snapshot: Snapshot, feed: str | None, text: str, state: str | None, page: int, *, has: str = "", path: str = ""
+) -> dict[str, Any]:
+    """`has` keeps the files with rejected records or rescued values, and `path` those that had that path rescued."""
     found = snapshot.files.search(feed, text)
+    having = {
+        kind: [row for row in found if row.state in ("loaded", "failed") and getattr(row.entry.counts, kind)]
+        for kind in ("rejected", "rescued")
+    }
+    found = [row for row in having["rescued"] if path in row.entry.rescued_paths] if path else having.get(has, found)
     counts = Counter(row.state for row in found)
     rows, paging = page_of([row for row in found if row.state == state] if state else found, page)
     return {
         "files": [_describe(row) for row in rows],
         "paging": paging,
         "states": {name: counts[name] for name in FILE_STATES},
+        "having": {kind: len(files) for kind, files in having.items()},
         "ignored": ignored_list(snapshot, text, 1)["paging"]["total"] if text and not feed else 0,
     }
 
 
 def ignored_list(snapshot: Snapshot, text: str, page: int) -> dict[str, Any]:
     found = snapshot.ignored or ()
-    for word in text.casefold().split():
+    for word in search_words(text):
         found = [ignored for ignored in found if word in ignored.name.casefold()]
     objects, paging = page_of(sorted(found, key=lambda ignored: ignored.expected), page)
     return {"listed": snapshot.ignored is not None, "unlisted": snapshot.unlisted, "objects": objects, "paging": paging}
@@ -76,17 +80,22 @@ def file_details(
     if not history.entries and not ignored:
         raise UnknownFileError(f"No file named {name} is recorded. The list of files has those that are.")
     details = {"name": name, "location": target.locate(target.stage.raw_bucket, name), "ignored": ignored}
+    if isinstance(ignored, NotLoaded):
+        details["backfill"] = command_line(["backfill", "--feed", ignored.feed], options)
     if not history.entries:
         return details | {"loads": []}
     loads = sorted(history.loads.values(), key=lambda progress: progress.load.file.landed_at)[::-1]
     chosen = _find(history, load_id) if load_id else loads[0]
     listed, paging = page_of(loads, page or loads.index(chosen) // PAGE_SIZE + 1)
     accepted = acceptance(target.ledger)
-    load = _describe_load(chosen, history, accepted) | _steps(chosen) | _rejects(target, chosen, history)
+    load = _describe_load(chosen, history, accepted) | _steps(chosen)
     if load["state"] == "queued" and load["feed"] not in snapshot.feeds:
         load["error"] = removed_feed_reason(load["feed"])
     if load["state"] == "failed" and chosen in history.latest():
-        load["command"] = command_line(["replay", "--failed"], options, name)
+        load |= {"remedy": MEND_FAILED, "command": command_line(["replay", "--failed"], options, name)}
+        load["dismissal"] = dismissal(name, options) if snapshot.files.is_only_failed(name) else None
+    if load["state"] == "queued" and load["error"]:
+        load |= {"remedy": "To give up on this load:", "command": command_line(["cancel", chosen.load.id], options)}
     return details | {
         "loads": [_describe_load(one, history, accepted) for one in listed],
         "paging": paging,
@@ -94,9 +103,13 @@ def file_details(
     }
 
 
+def last_entry(target: Target, snapshot: Snapshot, name: str, load_id: str) -> Entry:
+    return _find(_history(target, snapshot, name), load_id).last
+
+
 def load_log(target: Target, snapshot: Snapshot, name: str, load_id: str) -> dict[str, Any]:
     """The end of the log of the load's last attempt."""
-    batch_id = _find(_history(target, snapshot, name), load_id).last.batch_id
+    batch_id = last_entry(target, snapshot, name, load_id).batch_id
     text = target.driver_output(batch_id) if batch_id else ""
     location = batch_id and target.driver_log(batch_id)
     return {"text": text[-_LONGEST_LOG:], "is_cut": len(text) > _LONGEST_LOG, "location": location}
@@ -122,31 +135,11 @@ def _describe_load(progress: Progress, history: History, accepted: Callable[[str
         "delay_seconds": delay_seconds(last),
         "supersedes": last.supersedes[:PAGE_SIZE],
         "new_columns": last.new_columns,
+        "widened_columns": last.widened_columns,
+        "rescued_paths": last.rescued_paths,
     }
 
 
 def _steps(progress: Progress) -> dict[str, Any]:
     steps = [{"at": e.at, "state": e.state, "batch_id": e.batch_id, "reason": e.reason} for e in progress.entries]
     return {"steps": steps[-PAGE_SIZE:]}
-
-
-def _rejects(target: Target, progress: Progress, history: History) -> dict[str, Any]:
-    """A page of a load's rejected records. They exist only while its rows are in the table."""
-    load, bucket = progress.load, target.stage.processed_bucket
-    if not (progress.last.counts.rejected and progress.last.adds_rows) or load.id in history.replaced_by:
-        return {"rejects": []}
-    try:
-        rejects = [_reject(line) for line in islice(target.lines(bucket, load.rejects_prefix), _MOST_REJECTS)]
-    except UnavailableError as error:
-        return {"rejects": [], "rejects_error": str(error)}
-    return {"rejects": rejects, "rejects_in": target.locate(bucket, load.rejects_prefix)}
-
-
-def _reject(line: str) -> dict[str, Any]:
-    reject = {"reason": "This line of the rejects file is damaged.", "text": line}
-    with suppress(ValueError):
-        reject = json.loads(line)
-    # A feed that drops or hashes keeps no text.
-    text = reject.get("text")
-    shown = {key: reject.get(key) for key in ("source_record", "reason")}
-    return shown | {"text": text and text[:_LONGEST_REJECT], "is_cut": len(text or "") > _LONGEST_REJECT}

@@ -41,6 +41,11 @@ def file_state(entry: Entry, history: History) -> FileState:
     return "duplicate" if entry.duplicate_of else entry.state
 
 
+def search_words(text: str) -> list[str]:
+    """The words that a name must hold. A gs:// URI stands for its object's name."""
+    return re.sub("^gs://[^/]*/?", "", text.strip()).casefold().split()
+
+
 def reason_without_name(entry: Entry) -> str:
     """The error without the file's name, for a list that already shows the name."""
     return (entry.reason or "").removeprefix(f"{entry.load.file.name}: ")
@@ -79,6 +84,11 @@ class Files:
         """A feed's files in this state, leaving out those of its earlier destinations."""
         return self._by_table_and_state.get((feed.table_id, state), ())
 
+    def is_only_failed(self, name: str) -> bool:
+        """Whether no upload of the name has rows or is waiting, so that an unload of it would lose nothing."""
+        loaded = (row.entry for row in self.rows if row.state == "loaded")
+        return all(entry.load.file.name != name for entry in chain(loaded, self.live, self.waiting))
+
     def search(self, feed: str | None, text: str) -> Sequence[FileRow]:
         """The files whose names hold every word of the text, ignoring case, or the file with that load id."""
         found = self.of(feed)
@@ -86,7 +96,7 @@ class Files:
             for file in (entry.load.file for entry in chain(self.ended, self.waiting) if entry.load.id == text):
                 named = (row for row in found if row.entry.load.file.name == file.name)
                 return [row for row in named if row.entry.load.file.generation == file.generation]
-        for word in re.sub("^gs://[^/]*/", "", text).casefold().split():
+        for word in search_words(text):
             found = [row for row in found if word in row.folded_name]
         return found
 

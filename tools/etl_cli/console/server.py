@@ -3,7 +3,7 @@
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import datetime
@@ -16,8 +16,9 @@ from werkzeug.exceptions import HTTPException
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from etl_cli.console.feed_pages import PERIODS, feed_overview, stage_overview
-from etl_cli.console.file_pages import file_details, file_list, ignored_list, load_log
+from etl_cli.console.file_pages import file_details, file_list, ignored_list, last_entry, load_log
 from etl_cli.console.files import FILE_STATES
+from etl_cli.console.records import first_rows, rejects_page
 from etl_cli.console.snapshots import Snapshot
 from etl_cli.console.stages import StageAccess, Watch
 from etl_cli.options import UsageError, find_feed
@@ -152,12 +153,19 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
         given = request.args
         if (state := given.get("state")) and state not in FILE_STATES:
             abort(400, f"A file's state is one of {', '.join(FILE_STATES)}, and not {state!r}.")
-        return file_list(snapshot(), given.get("feed"), given.get("q", ""), state, given.get("page", 1, int))
+        only = {key: given.get(key, "") for key in ("has", "path")}
+        return file_list(snapshot(), given.get("feed"), given.get("q", ""), state, given.get("page", 1, int), **only)
 
     @api.get("/ignored")
     def ignored() -> Json:
         return ignored_list(snapshot(), request.args.get("q", ""), request.args.get("page", 1, int))
 
+    api.add_url_rule("/lineage", "lineage", lambda: {"address": access.lineage()})
+    _add_file_routes(api, access, snapshot)
+    return api
+
+
+def _add_file_routes(api: Blueprint, access: StageAccess, snapshot: Callable[[], Snapshot]) -> None:
     @api.get("/file")
     def file() -> Json:
         known, given = snapshot(), request.args
@@ -165,14 +173,25 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
             page = given.get("page", type=int)
             return file_details(target, known, given["name"], given.get("load"), page, access.options)
 
+    @api.get("/rejects")
+    def rejects() -> Json:
+        known, given = snapshot(), request.args
+        with access.open() as target:
+            entry = last_entry(target, known, given["name"], given["load"])
+            return rejects_page(target, entry, given.get("page", 1, int))
+
+    @api.get("/rows")
+    def rows() -> Json:
+        known, given = snapshot(), request.args
+        with access.open() as target:
+            load = last_entry(target, known, given["name"], given["load"]).load
+            return first_rows(target, load, only_rescued=given.get("only") == "rescued")
+
     @api.get("/log")
     def log() -> Json:
         known = snapshot()
         with access.open() as target:
             return load_log(target, known, request.args["name"], request.args["load"])
-
-    api.add_url_rule("/lineage", "lineage", lambda: {"address": access.lineage()})
-    return api
 
 
 def _period() -> str:

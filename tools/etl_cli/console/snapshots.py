@@ -10,7 +10,7 @@ from etl_cli.console.files import FileIndex, Files
 from etl_cli.options import Selection
 from etl_cli.output.task_reports import TaskReport, task_report
 from etl_cli.release.outdated_tables import in_bucket, outdated_tables
-from etl_cli.targets.ignored_objects import find_ignored
+from etl_cli.targets.ignored_objects import NotLoaded, find_ignored
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.model.history import Entry
@@ -103,6 +103,8 @@ class SnapshotReader:
             # Not at first, so that the page does not wait for a large bucket.
             if last and (time.monotonic() >= self._list_again_at or feeds != last.feeds):
                 self._list_ignored(target)
+            elif self._ignored and last and last.files is not self._files:
+                self._ignored = [one for one in self._ignored if not self._is_recorded(one)]
             with skipping_unreadable():
                 self._read_tasks(ledger)
             with skipping_unreadable():
@@ -156,8 +158,11 @@ class SnapshotReader:
 
     def _list_ignored(self, target: Target) -> None:
         started = time.monotonic()
-        self._ignored, self._unlisted = find_ignored(target, _EVERYTHING, self._index)
+        self._ignored, self._unlisted = find_ignored(target, _EVERYTHING, self._index, with_not_loaded=True)
         self._list_again_at = time.monotonic() + (time.monotonic() - started) * _REST_AFTER_LISTING
+
+    def _is_recorded(self, one: Ignored) -> bool:
+        return isinstance(one, NotLoaded) and (one.name, one.generation) in self._index
 
     def _read_tasks(self, ledger: Ledger) -> None:
         """A task's request is deleted when it ends, so only those that were seen before then are known."""

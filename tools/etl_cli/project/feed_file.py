@@ -2,12 +2,14 @@
 
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from etl_cli.project.feed_checks import feed_problems
 from etl_cli.project.feed_keys import read_feed_keys, read_top_keys
+from etl_cli.project.glob_overlaps import why_unreachable
 from etl_core.config.feed import DEFAULT_FEED, DESTINATION_NAMES, FEED_FILE, DestinationName, Feed, FeedFile
 from etl_core.errors import SettingsError
 
@@ -68,7 +70,7 @@ def parse_project(text: str, folder: Path) -> Project:
     try:
         document = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}.") from None
+        raise SettingsError(f"{path} is not valid TOML: {error}.{_look_alike(text, error)}") from None
     top, faults = read_top_keys(document)
     feeds, problems = [], list(faults.values())
     for name, table in top.get("feeds", {}).items():
@@ -77,9 +79,22 @@ def parse_project(text: str, folder: Path) -> Project:
         # A key that could not be read would be reported again as missing.
         whole = [f"{key} {fault}" for key, fault in feed_problems(feed, folder) if key not in faults]
         problems += [f"feed {name}: {fault}" for fault in (*_name_faults(name), *faults.values(), *whole)]
+    for index, feed in enumerate(() if problems else feeds):
+        if reason := why_unreachable(feed, feeds[:index]):
+            problems.append(f"feed {feed.name}: it can never take a file, because {reason}")
     if problems:
         raise SettingsError("\n".join(f"{path}: {problem}" for problem in problems))
     return Project(folder, FeedFile(tuple(feeds), top.get("ignore", ())))
+
+
+def _look_alike(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """Names a space or a quote on the faulty line that only looks like TOML's, as when it is pasted from a page."""
+    place = re.search(r"at line (\d+)", str(error))
+    for character in text.split("\n")[int(place[1]) - 1 if place else -1]:
+        if not character.isascii() and (kind := unicodedata.category(character)) in ("Zs", "Cf", "Pi", "Pf"):
+            remedy = {"Zs": "Type an ordinary space in its place", "Cf": "Delete it"}.get(kind, 'Type " in its place')
+            return f" That line has a {unicodedata.name(character).lower()} (U+{ord(character):04X}). {remedy}."
+    return ""
 
 
 def usable_feed_name(text: str) -> str:

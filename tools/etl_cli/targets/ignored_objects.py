@@ -1,9 +1,10 @@
-"""Finds and lists the objects of the raw bucket that no feed takes."""
+"""Finds and lists the raw bucket's objects that are in no table: no feed takes them, or none did when they landed."""
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from itertools import islice
 from typing import Any
 
@@ -21,14 +22,27 @@ _MOST_UNTAKEN = 100_000
 # Capped for each reason too, so that a thousand objects of one kind do not hide one of another.
 _MOST_OF_A_REASON = 20
 _MOST_LISTED = 100
+# A younger object may only be waiting for its event.
+_EVENT_DELAY, _LOCAL_EVENT_DELAY = timedelta(minutes=1), timedelta(seconds=3)
+
+
+@dataclass(frozen=True)
+class NotLoaded(Ignored):
+    """An object that a feed takes and the ledger lacks, as after a glob was widened. A backfill loads it."""
+
+    feed: str = ""
+    generation: str = ""
 
 
 def find_ignored(
-    target: Target, selection: Selection, recorded: Container[tuple[str, str]]
+    target: Target, selection: Selection, recorded: Container[tuple[str, str]], *, with_not_loaded: bool = False
 ) -> tuple[list[Ignored], list[str]]:
-    """The ignored objects, and notes on why the list may be incomplete. Those in `recorded` are left out."""
+    """The ignored objects, and notes on why the list may be incomplete.
+
+    `recorded` has the ledger's names and generations, which are left out. `with_not_loaded` needs all of them.
+    """
     found = []
-    untaken = _untaken(target, selection.prefix)
+    untaken = _untaken(target, selection.prefix, recorded if with_not_loaded else None)
     try:
         for file, ignored in islice(untaken, _MOST_UNTAKEN):
             if selection.has_time(file.landed_at) and (file.name, str(file.generation)) not in recorded:
@@ -66,16 +80,24 @@ class IgnoredWatch:
                         yield ignored
 
 
-def _untaken(target: Target, prefix: str) -> Iterator[tuple[SourceFile, Ignored]]:
+def _untaken(
+    target: Target, prefix: str, recorded: Container[tuple[str, str]] | None = None
+) -> Iterator[tuple[SourceFile, Ignored]]:
+    overdue = target.ledger.clock.now() - (_LOCAL_EVENT_DELAY if target.folder else _EVENT_DELAY)
     for file in target.bucket(target.stage.raw_bucket).files(prefix):
         if isinstance(taker := route(target.stage, file.name), Ignored):
             yield file, taker
+        elif recorded is not None and file.landed_at < overdue and (file.name, str(file.generation)) not in recorded:
+            reason = f"The feed {taker.name} takes this name now, but did not receive the object when it landed."
+            yield file, NotLoaded(file.name, reason, feed=taker.name, generation=str(file.generation))
 
 
 @dataclass
 class IgnoredSample:
     listed: list[Ignored] = field(default_factory=list)
     by_reason: Counter[str] = field(default_factory=Counter)
+    # By feed, how many objects a backfill would load.
+    not_loaded: Counter[str] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, objects: Iterable[Ignored]) -> "IgnoredSample":
@@ -86,6 +108,9 @@ class IgnoredSample:
 
     def add(self, ignored: Ignored) -> None:
         """Counts an object and perhaps lists it, unless it is expected."""
+        if isinstance(ignored, NotLoaded):
+            self.not_loaded[ignored.feed] += 1
+            return
         if ignored.expected:
             return
         self.by_reason[ignored.reason] += 1
@@ -95,9 +120,12 @@ class IgnoredSample:
     def json(self) -> dict[str, Any]:
         """The keys that the sample adds to a JSON report."""
         listed = [{"name": ignored.name, "reason": ignored.reason} for ignored in self.listed]
-        return {"ignored": listed, "ignored_count": self.by_reason.total()}
+        return {"ignored": listed, "ignored_count": self.by_reason.total(), "not_loaded": dict(self.not_loaded)}
 
     def show(self) -> None:
+        for feed, count in self.not_loaded.items():
+            remedy = f"Run `lakedrop backfill --feed {feed}`."
+            say(f"{count:,} file(s) that {feed} takes are in the bucket, and are not loaded yet. {remedy}", "yellow")
         if not self.listed:
             return
         say()
@@ -105,4 +133,4 @@ class IgnoredSample:
             say(f"Ignored {ignored.name}. {ignored.reason}", "yellow")
         if more := self.by_reason.total() - len(self.listed):
             say(f"... and {more:,} more that no feed takes.", "yellow")
-        say(f"To hear no more of an object, add a glob for it to `ignore` at the top of {FEED_FILE}.", "dim")
+        say(f"To stop listing an object, add a glob for it to `ignore` at the top of {FEED_FILE}.", "dim")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from etl_cli.options import Purpose, StageChoice, UsageError
 from etl_cli.output.terminal import say
-from etl_cli.release.bundle import build_release, upload_release
+from etl_cli.release.bundle import Release, build_release, upload_release
 from etl_cli.release.outdated_tables import changed_rules, in_release, require_rebuild
 from etl_cli.targets.local_lineage import check_local_lineage, with_local_lineage
 from etl_cli.targets.saved_settings import SavedSettings, chosen_settings, load_settings, save_settings, stage_exists
@@ -25,7 +25,7 @@ from etl_local.stage.deployment import LocalStage, local_stage, provision
 # Guests share the first lock, so that the owner can wait for them. `lakedrop dev` holds the second.
 _GUESTS, _SERVING = "guests.lock", "serving.lock"
 _PATIENCE_SECONDS = 10
-_SHUTDOWN_SECONDS = 60
+_SHUTDOWN_SECONDS = _RELOAD_SECONDS = 60
 _POLL_SECONDS = 0.05
 
 
@@ -59,9 +59,22 @@ class LocalTarget(Target):
 class RunningTarget(LocalTarget):
     stops_with_command = True
 
-    def __init__(self, running: LocalStage) -> None:
+    def __init__(self, running: LocalStage, services: ExitStack | None = None) -> None:
+        """Closing `services` stops the stage, and leaves its cloud running."""
         super().__init__(running.stage, running.cloud.google, running.cloud.folder)
-        self.running = running
+        self.running, self._services = running, services or ExitStack()
+
+    def redeploy(self, saved: SavedSettings) -> str | None:
+        """Restarts the stage with other feeds. If they cannot be shipped, returns why, and the stage runs on."""
+        try:
+            release = _release_of(saved)
+        except LakedropError as error:
+            return str(error)
+        self._services.close()
+        started = _install(self._services, self.running.cloud, saved, release, start=True)
+        assert isinstance(started, RunningTarget)
+        self.stage, self.running = started.stage, started.running
+        return None
 
     def land(self, name: str, path: Path) -> int:
         return self.running.cloud.land(self.stage.raw_bucket, name, path)
@@ -111,7 +124,7 @@ def _as_owner(stack: ExitStack, choice: StageChoice, purpose: Purpose, patience:
             local_stage("unused", saved.settings, saved.project.shipped_feeds), cloud.google, choice.folder
         )
     else:
-        target = _install(stack, cloud, saved, start=purpose != "write")
+        target = _install(stack.enter_context(ExitStack()), cloud, saved, _release_of(saved), start=purpose != "write")
     if purpose == "serve":
         stack.enter_context(_locked(choice.folder / _SERVING, fcntl.LOCK_EX))
     stack.callback(_await_guests, closing, choice.folder, patience)
@@ -124,22 +137,27 @@ def _running(cloud: LocalCloud) -> Iterator[None]:
         yield
 
 
-def _install(stack: ExitStack, cloud: LocalCloud, saved: SavedSettings, *, start: bool) -> Target:
-    """Deploys the code as it is on disk now, as `lakedrop deploy` would."""
+def _release_of(saved: SavedSettings) -> Release:
+    """A release of the code as it is on disk now."""
     # An earlier release may have saved a value that is refused now. It stops loading, but not looking.
     Settings.parse(saved.texts)
-    release = build_release(saved.settings, Path(saved.source), saved.project)
+    return build_release(saved.settings, Path(saved.source), saved.project)
+
+
+def _install(stack: ExitStack, cloud: LocalCloud, saved: SavedSettings, release: Release, *, start: bool) -> Target:
+    """Deploys the release, as `lakedrop deploy` would."""
     stage = local_stage(release.version, saved.settings, saved.project.shipped_feeds)
     if start:
         stage = stack.enter_context(with_local_lineage(cloud, stage))
     provision(cloud, stage)
     upload_release(release, cloud.google.storage(), stage.processed_bucket)
-    save_settings(cloud.folder, saved)
     target = LocalTarget(stage, cloud.google, cloud.folder)
     for feed in stage.feeds.values():
         if changed_rules(target.ledger.state, feed, in_release(release.files)):
             require_rebuild(target.ledger, feed)
-    return RunningTarget(stack.enter_context(LocalStage(cloud, stage))) if start else target
+    # After the rebuilds are queued, since a guest of `dev` goes ahead as soon as it finds its feeds here.
+    save_settings(cloud.folder, saved)
+    return RunningTarget(stack.enter_context(LocalStage(cloud, stage)), stack) if start else target
 
 
 def _as_guest(stack: ExitStack, choice: StageChoice, purpose: Purpose) -> Target | None:
@@ -150,7 +168,8 @@ def _as_guest(stack: ExitStack, choice: StageChoice, purpose: Purpose) -> Target
     chosen = chosen_settings(choice, loading=purpose != "read")
     changing = (chosen.settings, chosen.feed_file) != (current.settings, current.feed_file) and purpose != "read"
     if serving and changing:
-        raise UsageError(f"`lakedrop dev` is running on {choice.folder} with other settings or feeds. Stop it first.")
+        _await_reload(choice.folder, current, chosen)
+        return _as_guest(stack, choice, purpose)
     # Any owner but `dev` may stop at any moment, so it is no host for a command that waits.
     if not serving and (changing or purpose in ("run", "serve")):
         return None
@@ -163,6 +182,19 @@ def _as_guest(stack: ExitStack, choice: StageChoice, purpose: Purpose) -> Target
     return LocalTarget(
         local_stage("unused", chosen.settings, chosen.project.shipped_feeds), Google(PROJECT, endpoint), choice.folder
     )
+
+
+def _await_reload(folder: Path, current: SavedSettings, chosen: SavedSettings) -> None:
+    """Waits until `dev` has taken up a change to its project's lakedrop.toml. Raises for any other change."""
+    if (chosen.settings, chosen.project_folder) == (current.settings, current.project_folder):
+        # What stops this would also stop `dev`.
+        _release_of(chosen)
+        give_up_at = time.monotonic() + _RELOAD_SECONDS
+        while time.monotonic() < give_up_at:
+            if load_settings(folder) != current or not _is_locked(folder / _SERVING):
+                return
+            time.sleep(_POLL_SECONDS)
+    raise UsageError(f"`lakedrop dev` is running on {folder} with other settings or feeds. Stop it first.")
 
 
 def _await_guests(closing: ExitStack, folder: Path, patience: float) -> None:

@@ -21,7 +21,7 @@ const STALE_MS = 60_000;
 let stage = null;
 let drawn = { subject: null, revision: null, at: 0 };
 let turn = 0;
-let pollTimer, typingTimer;
+let pollTimer, typingTimer, scrollTimer;
 
 function show({ title, parts }, subject) {
   const screen = byId("screen");
@@ -29,9 +29,10 @@ function show({ title, parts }, subject) {
   if (isOther) screen.replaceChildren();
   update(screen, parts.filter(Boolean));
   document.title = `${title} · ${stage?.title ?? "console"} · Lakedrop`;
-  if (isOther && drawn.subject) {
-    screen.focus({ preventScroll: true });
+  if (isOther && subject) {
+    if (drawn.subject) screen.focus({ preventScroll: true });
     scrollTo(0, history.state?.scrolled ?? 0);
+    if (!history.state) screen.querySelector(".rejects [aria-current]")?.scrollIntoView({ block: "center" });
   }
   drawn = { subject, revision: null, at: Date.now() };
 }
@@ -86,6 +87,7 @@ async function poll() {
 function route() {
   const { token, ...state } = place();
   clearTimeout(typingTimer);
+  clearTimeout(scrollTimer);
   if (byId("search")) byId("search").value = state.q ?? "";
   if (token) {
     keepToken(token);
@@ -94,6 +96,14 @@ function route() {
   }
   return token || !stage ? poll() : draw();
 }
+
+// The browser would scroll before the screen is drawn, so the page keeps the position for Back and Reload itself.
+const keepScroll = () => drawn.subject && history.replaceState({ scrolled: scrollY }, "");
+history.scrollRestoration = "manual";
+addEventListener("scroll", () => {
+  clearTimeout(scrollTimer);
+  scrollTimer = setTimeout(keepScroll, TYPING_MS);
+});
 
 addEventListener("hashchange", route);
 document.addEventListener("visibilitychange", () => document.hidden || poll());
@@ -106,8 +116,7 @@ document.addEventListener("input", ({ target }) => {
 });
 
 document.addEventListener("click", async ({ target }) => {
-  // For Back, which comes before the screen that it would scroll.
-  if (target.closest("a")) history.replaceState({ scrolled: scrollY }, "");
+  if (target.closest("a")) keepScroll();
   if (target.closest(".pager a[href]")) target.closest(".card").scrollIntoView();
   if (!target.dataset.copy) return;
   await navigator.clipboard.writeText(target.dataset.copy);

@@ -7,7 +7,7 @@ import { number, objectName, visible } from "./format.js";
 const TONES = {
   good: ["loaded", "healthy", "done"],
   busy: ["queued", "running", "loading"],
-  warn: ["late", "ignored", "retired"],
+  warn: ["late", "ignored", "not loaded", "retired"],
   bad: ["failed", "failing"],
 };
 
@@ -29,6 +29,9 @@ export function heading(trail, title, badges, ...below) {
   return html("div", { class: "heading", "data-key": "heading" }, crumbs, html("h2", {}, title, badges), ...below);
 }
 
+export const callout = (tone, title, ...children) =>
+  html("div", { class: `callout tone-${tone}`, "data-key": title }, html("h3", {}, title), ...children);
+
 export const empty = (title, ...children) =>
   html("div", { class: "empty", "data-key": "empty" }, html("h3", {}, title), ...children);
 
@@ -36,6 +39,9 @@ export const copyButton = (text, what) =>
   html("button", { class: "link copy", "data-copy": text, "aria-label": `Copy ${what}` }, "Copy");
 export const command = (text) =>
   html("div", { class: "command" }, html("code", {}, visible(text)), copyButton(text, "the command"));
+
+/** A sentence and its command, if there is one. */
+export const advice = (given) => given?.command && [small(given.remedy), command(given.command)];
 
 /** Each figure is a label, a value and a remark. */
 export function figures(list) {
@@ -68,7 +74,7 @@ export function grid(columns, items, isCurrent = () => false) {
 export function choices(label, key, current, options, kind = "choices") {
   const choice = ([value, ...text]) => {
     const attributes = {
-      href: changed({ [key]: value, page: "" }),
+      href: changed({ [key]: value, page: "", ...(key === "has" && { path: "" }) }),
       "data-key": value,
       "aria-current": value === current && "true",
     };
@@ -87,9 +93,9 @@ export const searchBox = (label, text) =>
     autocomplete: "off",
   });
 
-export function pager({ page, pages, start, total }, shown) {
+export function pager({ page, pages, start, total }, shown, key = "page") {
   if (pages === 1) return null;
-  const step = (to, text) => html("a", { href: to >= 1 && to <= pages && changed({ page: to }) }, text);
+  const step = (to, text) => html("a", { href: to >= 1 && to <= pages && changed({ [key]: to, record: "" }) }, text);
   const range = html("span", {}, `${number(start + 1)} to ${number(start + shown)} of ${number(total)}`);
   return html(
     "nav",

@@ -1,10 +1,10 @@
-// What needs a person, and the rebuilds, unloads and compactions that are under way.
+// What needs a person, and the tasks, such as rebuilds, that are under way.
 
 import { html, small } from "../../shared/dom.js";
 import { ago } from "../format.js";
-import { badge, card, command, fileLink, link, message } from "../parts.js";
+import { advice, badge, card, fileLink, link, message } from "../parts.js";
 
-function item({ tone, title, detail, remedy, command: text, place, example }) {
+function item({ tone, title, detail, place, example, dismissal, ...remedy }) {
   const what = html(
     "div",
     {},
@@ -12,13 +12,13 @@ function item({ tone, title, detail, remedy, command: text, place, example }) {
     example && fileLink(example),
     message(detail),
   );
-  return html("li", { class: `tone-${tone}` }, what, html("div", {}, small(remedy), command(text)));
+  return html("li", { class: `tone-${tone}` }, what, html("div", {}, advice(remedy), advice(dismissal)));
 }
 
 export const attentionCard = (items) =>
   items.length > 0 && card("attention", "Needs attention", null, html("ul", { class: "attention" }, items.map(item)));
 
-function task({ kind, state, message: text, requested_at: requestedAt, files, files_left: left, failed }) {
+function task({ kind, state, message: text, requested_at: requestedAt, files, files_left: left, failed, cancel }) {
   const done = left > 0 && { max: files, value: files - left };
   const progress = state === "running" && html("progress", { "aria-label": `Progress of the ${kind}`, ...done });
   const failures = failed.slice(0, 5).map(({ name, error }) => html("div", {}, fileLink(name), message(error)));
@@ -29,7 +29,7 @@ function task({ kind, state, message: text, requested_at: requestedAt, files, fi
     message(text),
     small(["Requested ", ago(requestedAt)]),
   );
-  return html("li", {}, head, progress, failures);
+  return html("li", {}, head, progress, failures, advice({ remedy: "To stop it:", command: cancel }));
 }
 
 export const tasksCard = (tasks) =>

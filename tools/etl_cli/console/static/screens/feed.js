@@ -5,7 +5,7 @@ import { ago, counted, moment, number, visible } from "../format.js";
 import { badge, card, choices, count, empty, facts, figures, grid, heading, link } from "../parts.js";
 import { attentionCard, tasksCard } from "./attention.js";
 import { fileList } from "./files.js";
-import { delay, healthBadges } from "./overview.js";
+import { delay, healthBadges, setAside } from "./overview.js";
 
 const MOST_NAMED = 12;
 
@@ -15,14 +15,15 @@ const feedFigures = (feed) =>
     ["Last arrival", ago(feed.last_landed_at), feed.expect_every && `expected every ${feed.expect_every}`],
     ["Backlog", count(feed.waiting), "queued or running"],
     ["Landing to rows", delay(feed.delay_seconds), "recent median"],
-    ["Rejected", count(feed.rejected, "bad"), "records"],
-    ["Rescued", count(feed.rescued, "warn"), "values"],
+    ["Rejected", setAside(feed, "rejected", "bad"), "records"],
+    ["Rescued", setAside(feed, "rescued", "warn"), "values"],
   ]);
 
-function rescuedCard(paths, rescued) {
+function rescuedCard(paths, { name: feed, rescued }) {
   const path = ({ path: name, values, files }) => {
     const meter = html("progress", { max: paths[0].values, value: values, "aria-hidden": "true" });
-    return html("li", {}, code(visible(name)), small(`${number(values)} in ${counted(files, "file")}`), meter);
+    const itsFiles = link({ view: "files", feed, has: "rescued", path: name }, code(visible(name)));
+    return html("li", {}, itsFiles, small(`${number(values)} in ${counted(files, "file")}`), meter);
   };
   const none = rescued
     ? empty("No paths are recorded", note("An earlier release loaded these files. The values are in _rescued."))
@@ -43,7 +44,7 @@ function change([version, added]) {
 }
 
 function earlierType({ type, widened_at: at }) {
-  return small(["was ", code(type), " until ", moment(at)]);
+  return small(["widened from ", code(type), " on ", moment(at)]);
 }
 
 async function columnsTab({ feed }) {
@@ -66,7 +67,7 @@ function rulesTab({ columns = {}, ...rules }) {
   const declared = Object.entries(columns);
   const none = rules.schema_file
     ? "They are in the schema file."
-    : "None. Each column has the type of its first values.";
+    : "None. Types come from the data, and widen when it needs that.";
   const right = declared.length ? spelled(declared) : note(none);
   const halves = [
     ["Settings", spelled(Object.entries(rules))],
@@ -85,13 +86,15 @@ export async function feed(place) {
   const answer = await read("feed", { feed: place.feed, period: place.period });
   const tabs = { "": fileList, columns: columnsTab, rules: () => rulesTab(answer.rules) };
   const tab = Object.hasOwn(tabs, place.tab) ? place.tab : "";
-  const { name, takes, output } = answer.feed;
+  const { name, takes, output, current, refresh_every: every } = answer.feed;
+  const kind = every ? `, a table that is refreshed every ${every}.` : ", a view.";
   const parts = [
     heading(
       [link({ view: "overview" }, "Overview")],
       name,
       healthBadges(answer.feed),
       note([code(takes.join(", ")), " → ", code(output)]),
+      current && note(["The current rows are in ", code(current), kind]),
     ),
     attentionCard(answer.attention),
     tasksCard(answer.tasks),
@@ -100,7 +103,7 @@ export async function feed(place) {
       "div",
       { class: "split", "data-key": "charts" },
       chartCard(answer.chart),
-      rescuedCard(answer.rescued_paths, answer.feed.rescued),
+      rescuedCard(answer.rescued_paths, answer.feed),
     ),
     card(
       "tabs",

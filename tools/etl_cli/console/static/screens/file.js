@@ -4,9 +4,10 @@ import { code, html, note, small } from "../../shared/dom.js";
 import { address, changed, read } from "../api.js";
 import { bytes, counted, moment, number, objectName, visible } from "../format.js";
 import {
+  advice,
   badge,
+  callout,
   card,
-  command,
   copyButton,
   count,
   facts,
@@ -19,31 +20,29 @@ import {
   pager,
 } from "../parts.js";
 import { delay } from "./overview.js";
+import { rejectsCard, rowsCard } from "./records.js";
 
 const loadLink = (name, id) => html("a", { href: address({ view: "file", name, load: id }) }, code(id));
-const callout = (tone, title, ...children) =>
-  html("div", { class: `callout tone-${tone}`, "data-key": title }, html("h3", {}, title), ...children);
 
 function outcome(load) {
   const other = (text, id) => html("p", {}, text, loadLink(load.name, id), ".");
   if (load.state === "unloaded")
-    return callout("plain", "Unloaded", html("p", {}, "This generation was taken out, and has no rows in the table."));
+    return callout("plain", "Unloaded", html("p", {}, "This upload was unloaded, so it has no rows in the table."));
   if (load.duplicate_of)
-    return callout("plain", "Duplicate", other("It added no rows, since its records are in load ", load.duplicate_of));
+    return callout("plain", "Duplicate", other("It added no rows, because the table already has its records from load ", load.duplicate_of));
   if (load.state === "replaced") {
     const text = load.error
-      ? "It failed, and a later upload has corrected it: load "
-      : "Its rows are not in the table. They gave way to load ";
+      ? "It failed, and the file was then uploaded again. See load "
+      : "The file was loaded again. The table now has its rows from load ";
     return callout("plain", "Replaced", other(text, load.superseded_by), load.error && message(load.error));
   }
   if (!load.error) return null;
-  if (load.state !== "failed") return callout("warn", "Why it waits", message(load.error));
-  const remedy = load.command && [
-    small("Upload a corrected file, or change the feed's rules and then:"),
-    command(load.command),
-  ];
-  return callout("bad", "Why it failed", message(load.error), remedy);
+  if (load.state !== "failed") return callout("warn", "Why it waits", message(load.error), advice(load));
+  return callout("bad", "Why it failed", message(load.error), advice(load), advice(load.dismissal));
 }
+
+const lines = (values, text) =>
+  Object.keys(values).length > 0 && Object.entries(values).map(([key, value]) => html("div", {}, code(visible(key)), text(value)));
 
 function loadCard(load) {
   const details = facts([
@@ -53,6 +52,10 @@ function loadCard(load) {
     ["Engine", load.engine && [load.engine, small(load.engine_reason)]],
     ["Replaces", load.supersedes.length > 0 && load.supersedes.map((id) => html("div", {}, loadLink(load.name, id)))],
     ["New columns", load.new_columns.length > 0 && code(load.new_columns.join(", "))],
+    ["Widened", lines(load.widened_columns, ([old, wider]) => ` from ${old} to ${wider}`)],
+    ["Rescued", lines(load.rescued_paths, (values) => `: ${counted(values, "value")}`)],
+    ["Erased", load.erased > 0 && `${counted(load.erased, "record")} left out by lakedrop erase`],
+    ["Expired", load.expired > 0 && `${counted(load.expired, "record")} left out as older than the feed's keep`],
     ["Notes", load.notes.length > 0 && load.notes.map(message)],
   ]);
   const step = ({ state, at, batch_id: batch, reason }) =>
@@ -92,34 +95,6 @@ function loadsCard({ name, loads, paging, load: chosen }) {
   return card("loads", `${number(paging.total)} loads of this name`, null, table, pager(paging, loads.length));
 }
 
-function reject({ source_record: record, reason, text, is_cut: isCut }) {
-  const withheld = "Its text is not kept, since the feed drops or hashes a value. Read it in the raw object.";
-  const shown = text == null ? note(withheld) : html("pre", {}, visible(text), isCut && "…");
-  return html("li", {}, record != null && html("strong", {}, `Record ${number(record)}`), message(reason ?? ""), shown);
-}
-
-function rejectsCard(load) {
-  if (load.rejects_error)
-    return card(
-      "rejects",
-      "Rejected records",
-      null,
-      callout("bad", "They could not be read", message(load.rejects_error)),
-    );
-  if (!load.rejects.length) return null;
-  const title =
-    load.rejected > load.rejects.length
-      ? `The first ${load.rejects.length} of ${number(load.rejected)} rejected records`
-      : counted(load.rejected, "rejected record");
-  return card(
-    "rejects",
-    title,
-    null,
-    html("ul", { class: "rejects" }, load.rejects.map(reject)),
-    note(["All are in ", code(load.rejects_in)]),
-  );
-}
-
 async function logCard(load, isOpen) {
   if (!load.batch_id) return null;
   const toggle = html(
@@ -139,14 +114,15 @@ async function logCard(load, isOpen) {
   return card("log", "Log", toggle, text, note([log.is_cut ? "This is its end. All of it is in " : "From ", where]));
 }
 
-export async function file({ name, load: id, page, log }) {
+export async function file(place) {
+  const { name, load: id, page, log } = place;
   const answer = await read("file", { name, load: id, page });
   const { load, ignored } = answer;
   const trail = load
     ? [link({ view: "files" }, "Files"), feedLink(load.feed)]
     : [link({ view: "ignored" }, "Ignored objects")];
   const parts = [
-    heading(trail, objectName(name), badge(load?.state ?? "ignored"), note(code(visible(answer.location)))),
+    heading(trail, objectName(name), badge(load?.state ?? (ignored.feed ? "not loaded" : "ignored")), note(code(visible(answer.location)))),
     ignored &&
       card(
         "ignored",
@@ -154,8 +130,9 @@ export async function file({ name, load: id, page, log }) {
         null,
         callout(
           "warn",
-          load ? "No feed takes its newest upload" : "No feed takes this object",
+          ignored.feed ? "Not loaded yet" : load ? "No feed takes its newest upload" : "No feed takes this object",
           message(ignored.reason),
+          advice({ remedy: "To load it, and the feed's other such files:", command: answer.backfill }),
         ),
       ),
   ];
@@ -165,7 +142,7 @@ export async function file({ name, load: id, page, log }) {
       load.kind !== "unload" && loadFigures(load),
       loadCard(load),
     );
-    parts.push(rejectsCard(load), await logCard(load, log));
+    parts.push(await rejectsCard(load, place), await rowsCard(load, place.rows), await logCard(load, log));
   }
   return { title: visible(name), parts };
 }

@@ -1,6 +1,6 @@
 // The lists of files and of ignored objects.
 
-import { html, note, small } from "../../shared/dom.js";
+import { code, html, note, small } from "../../shared/dom.js";
 import { changed, read } from "../api.js";
 import { ago, counted, number, visible } from "../format.js";
 import {
@@ -35,16 +35,26 @@ function stateFilter(states, current = "") {
   return choices("State", "state", current, options);
 }
 
-function noFiles({ q, state }) {
-  if (!q && !state) return empty("No file has landed yet");
-  const all = html("a", { href: changed({ q: "", state: "", page: "" }) }, "Show all files");
+function setAsideFilter(having, { has = "", path }) {
+  const offered = Object.entries(having).filter(([kind, value]) => value || kind === has);
+  const option = ([kind, value]) => [kind, `with ${kind} `, html("span", {}, number(value))];
+  if (path) return note(["Only files with rescued values of ", code(visible(path)), ". ", showAll()]);
+  return offered.length > 0 && choices("Contents", "has", has, [["", "any"], ...offered.map(option)]);
+}
+
+const showAll = () => html("a", { href: changed({ q: "", state: "", has: "", path: "", page: "" }) }, "Show all files");
+
+function noFiles({ q, state, has }) {
+  if (!q && !state && !has) return empty("No file has landed yet");
+  const all = showAll();
+  if (has) return empty(`No such file has anything ${has}`, note(all));
   return empty(q ? `No ${state ?? ""} file matches “${visible(q)}”` : `No file is ${state}`, note(all));
 }
 
 /** A feed's screen shows the same list, without the column of feeds. */
 export async function fileList(place) {
-  const { feed, q, state, page } = place;
-  const answer = await read("files", { feed, q, state, page });
+  const { feed, q, state, has, path, page } = place;
+  const answer = await read("files", { feed, q, state, has, path, page });
   const counts = (key, tone) => (file) => count(file[key], tone);
   const columns = [
     ["File", (file) => [fileLink(file.name, file.load_id), file.error && small(visible(file.error))], "main"],
@@ -62,11 +72,12 @@ export async function fileList(place) {
       { class: "filters", "data-key": "filters" },
       searchBox("Search by name or load id", q),
       stateFilter(answer.states, state),
+      setAsideFilter(answer.having, place),
     ),
     answer.files.length ? grid(columns, answer.files) : noFiles(place),
     pager(answer.paging, answer.files.length),
     answer.ignored > 0 &&
-      note(["This search also finds ", link({ view: "ignored", q }, counted(answer.ignored, "ignored object")), "."]),
+      note(["This search also finds ", link({ view: "ignored", q }, counted(answer.ignored, "object")), " in no table."]),
   ];
 }
 
@@ -87,13 +98,13 @@ export async function ignored({ q, page }) {
   const answer = await read("ignored", { q, page });
   const columns = [
     ["Object", (object) => fileLink(object.name), "main"],
-    ["State", (object) => badge(object.expected ? "expected" : "ignored")],
+    ["State", (object) => badge(object.feed ? "not loaded" : object.expected ? "expected" : "ignored")],
     ["Why", (object) => message(object.reason), "main"],
   ];
   const body = [
-    note("These are in the raw bucket, and no feed takes them. Nothing has read or changed them."),
+    note("These objects are in the raw bucket and in no table. Nothing has read or changed them."),
     ...answer.unlisted.map((why) => html("p", { class: "message warn" }, visible(why))),
-    html("div", { class: "filters", "data-key": "filters" }, searchBox("Search by name", q)),
+    html("div", { class: "filters", "data-key": "filters" }, searchBox("Search by name or gs:// URI", q)),
     answer.objects.length ? grid(columns, answer.objects) : noIgnored(answer, q),
     pager(answer.paging, answer.objects.length),
   ];

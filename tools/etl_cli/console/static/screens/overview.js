@@ -2,11 +2,14 @@ import { code, html, note, small } from "../../shared/dom.js";
 import { read } from "../api.js";
 import { chartCard } from "../chart.js";
 import { ago, counted, duration } from "../format.js";
-import { badge, card, command, count, empty, feedLink, grid } from "../parts.js";
+import { badge, card, command, count, empty, feedLink, grid, link } from "../parts.js";
 import { attentionCard, tasksCard } from "./attention.js";
 
 export const healthBadges = (feed) => [badge(feed.health), feed.late && feed.health !== "late" ? badge("late") : null];
 export const delay = (seconds) => (seconds == null ? html("span", { class: "zero" }, "–") : duration(seconds));
+/** A feed's count of rejected records or rescued values, as a link to their files. */
+export const setAside = (feed, has, tone) =>
+  feed[has] ? link({ view: "files", feed: feed.name, has }, count(feed[has], tone)) : count(0);
 
 const COLUMNS = [
   [
@@ -23,8 +26,8 @@ const COLUMNS = [
   ["Landing to rows", (feed) => delay(feed.delay_seconds), "number"],
   ["Files", (feed) => count(feed.files), "number"],
   ["Rows", (feed) => count(feed.rows), "number"],
-  ["Rejected", (feed) => count(feed.rejected, "bad"), "number"],
-  ["Rescued", (feed) => count(feed.rescued, "warn"), "number"],
+  ["Rejected", (feed) => setAside(feed, "rejected", "bad"), "number"],
+  ["Rescued", (feed) => setAside(feed, "rescued", "warn"), "number"],
 ];
 
 function firstSteps(answer) {
@@ -35,7 +38,7 @@ function firstSteps(answer) {
 
 function allClear(feeds) {
   const files = feeds.reduce((total, feed) => total + feed.files, 0);
-  const text = `${counted(files, "file")} loaded. None has failed, and no feed is late.`;
+  const text = `${counted(files, "file")} loaded. Nothing has failed or was rejected or rescued, and no feed is late.`;
   return html(
     "p",
     { class: "all-clear", "data-key": "clear" },
