@@ -54,8 +54,9 @@ def closed_port():
 @pytest.fixture
 def cloud(tmp_path):
     from etl_local.google.cloud import LocalCloud
+    from tests.permissions import enforcing
 
-    with LocalCloud(tmp_path / "stage") as running:
+    with LocalCloud(tmp_path / "stage") as running, enforcing(running):
         yield running
 
 

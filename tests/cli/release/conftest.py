@@ -14,6 +14,7 @@ from etl_core.gcp.clients import ENDPOINT_VARIABLE
 from etl_local.google.cloud import LocalCloud
 from etl_local.stage.deployment import local_stage, provision
 from tests.cli.release import docker
+from tests.permissions import enforcing
 from tests.terraform.offline import offline_environment
 
 
@@ -49,7 +50,8 @@ class Checkout:
         (self.folder / "marks.py").write_text(f"from pyspark.sql.functions import lit\n{body}")
 
     def lakedrop(self, *words):
-        return CliRunner().invoke(app, words, catch_exceptions=False)
+        caller = self.cloud.google_as("deploy" if words[0] == "deploy" else "operators")
+        return CliRunner().invoke(app, words, env={ENDPOINT_VARIABLE: caller.endpoint}, catch_exceptions=False)
 
     def deploy(self, name, *words):
         result = self.lakedrop("deploy", "--stage", name, "--json", *words)
@@ -77,7 +79,7 @@ def checkout(tmp_path, monkeypatch):
     program = tmp_path / "docker/bin/docker"
     program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -I -S "{docker.__file__}" "$@"\n')
     program.chmod(0o755)
-    with LocalCloud(tmp_path / "cloud") as cloud:
+    with LocalCloud(tmp_path / "cloud") as cloud, enforcing(cloud):
         environment = offline_environment(tmp_path)
         environment |= {"DOCKER_CONFIG": str(tmp_path / "docker"), ENDPOINT_VARIABLE: cloud.endpoint}
         for variable, value in environment.items():

@@ -30,7 +30,7 @@ class Operator(Target):
     poll_seconds = 0
 
     def __init__(self, stepped):
-        super().__init__(stepped.stage, SimpleNamespace(storage=stepped.cloud.google.storage))
+        super().__init__(stepped.stage, SimpleNamespace(storage=stepped.cloud.google_as("operators").storage))
         self.stepped = stepped
         self.results, self.writes = [], []
         self.has_events = self.has_sweep = True
