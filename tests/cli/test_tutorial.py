@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from pyiceberg.table import StaticTable
 from typer.testing import CliRunner
 
 from etl_cli.main import app
 from etl_cli.options import UsageError
 from etl_core.clock import Clock
-from etl_local.stage.tables import current_files
 from tests.cli.test_local_stage import start
 from tests.programs import ROOT
 from tests.stages import COMMAND, lakedrop, wait_until
@@ -117,8 +117,7 @@ def test_only_iceberg_tables_are_compacted(ask):
 
 def test_clicks_are_partitioned_by_their_own_time(ask):
     (clicks,) = (feed for feed in ask("feeds")["feeds"] if feed["name"] == "clicks")
-    metadata = json.loads(Path(".lakedrop/buckets", clicks["metadata_location"].removeprefix("gs://")).read_text())
-    files = current_files(Path(".lakedrop"), metadata)
+    files = [task.file.file_path for task in StaticTable.from_metadata(clicks["metadata_location"]).scan().plan_files()]
     days = [[time.day for time in pq.read_table(file)["ts"].to_pylist()] for file in files]
     assert sorted(days) == [[2] * 6, [3] * 2]
 

@@ -13,7 +13,7 @@ from etl_core.destinations.locations import iceberg_location
 from etl_core.model.requeue import replay_loads
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.iceberg.catalog import RestCatalog
-from etl_local.stage.tables import current_files
+from etl_local.google.biglake.files import current_files
 from tests.repair.stage import orders
 
 BY_DAY = 'partition_by = "at"\ncolumns.at = "timestamp"\n'

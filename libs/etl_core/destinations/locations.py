@@ -1,5 +1,6 @@
 """Where a table's rows are, in the words of each destination."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import assert_never
@@ -61,6 +62,11 @@ class IcebergLocation:
     def is_googles(self) -> bool:
         parts = urlsplit(self.catalog_uri)
         return parts.scheme == "https" and (parts.hostname or "").endswith(".googleapis.com")
+
+    def in_bigquery(self, project: str) -> str | None:
+        """The table's name in BigQuery, which reads only those in BigLake."""
+        found = re.fullmatch(r"gs://([\w.-]+)/?|bl://projects/([\w.:-]+)/catalogs/([\w.-]+)", self.warehouse or "")
+        return f"{found[2] or project}.{found[1] or found[3]}.{self.address()}" if found and self.is_googles else None
 
     @property
     def is_on_this_machine(self) -> bool:

@@ -1,10 +1,15 @@
 """A drop: deletes a feed's table, with its schema, its rejects and whatever of it is still queued."""
 
+from dataclasses import replace
+from typing import cast
+
 from etl_core import objects
 from etl_core.config.feed import is_scratch
+from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.state.bucket import delete_prefix
+from etl_loader.destinations.bigquery.destination import BigQueryDestination
 from etl_loader.tasks.steps import TaskRun
 
 
@@ -22,10 +27,30 @@ class Drop(TaskRun):
                 {k: v for k, v in row.items() if isinstance(v, str | int | float)}
                 for row in self.job.destination.rows()
             )
-            outcome = TaskOutcome("done", done, contents=tuple(rows))
+            contents = tuple(rows)
+            outcome = TaskOutcome("done", done, contents=contents, query_error=self._try_bigquery(len(contents)))
         except UnavailableError as error:
             outcome = TaskOutcome("done", done, read_error=str(error))
         return self.step.then("drop", at_once=True, outcome=outcome)
+
+    def _try_bigquery(self, rows: int) -> str | None:
+        """Runs the shared job, or counts a BigLake table's rows through BigQuery. Returns what went wrong."""
+        feed, stage = self.task.feed, self.job.plan.stage
+        iceberg = (
+            feed.destination == "iceberg" and rows and iceberg_location(stage, feed.name).in_bigquery(stage.project)
+        )
+        if not (iceberg or self.task.shared_job):
+            return None
+        table = cast(BigQueryDestination, self.job.open_table(replace(feed, destination="bigquery"))).table
+        try:
+            if not iceberg:
+                failure = table.run("SELECT 1 AS one", self.task.shared_job).failure
+                return failure.message if failure else None
+            if table.has_rows(f"SELECT COUNT(_load_id) AS n FROM `{iceberg}` HAVING COUNT(_load_id) = {rows}"):
+                return None
+        except UnavailableError as error:
+            return str(error)
+        return f"BigQuery does not find exactly {rows} rows in {iceberg}."
 
     def drop(self) -> Step:
         feed, ledger, state = self.task.feed, self.job.ledger, self.job.ledger.state
@@ -41,6 +66,7 @@ class Drop(TaskRun):
             one for one in state.names(objects.ICEBERG_MAINTENANCE.prefix()) if one.endswith(f"-{feed.name}.json")
         )
         state.each(state.delete, [*events, *requests, objects.ICEBERG_FOLDER.name(feed.name)])
+        delete_prefix(state, objects.ALIGNED.prefix(feed.name))
         # The schema goes last, as it shows that there is something to drop.
         delete_prefix(state, feed.names.schema_folder)
         return self.step.end(self.step.outcome)

@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from etl_cli.commands.verify import _routes
 from etl_cli.targets.progress import request_task
-from etl_cli.verify.steps import Route
+from etl_cli.verify.steps import Route, most_batches
 from etl_core.config.feed import FeedFile
 from etl_core.errors import LakedropError
 from etl_core.state.activity import Activity
@@ -18,7 +18,7 @@ from tests.cli.verify.operator import Operator, objects
 from tests.express.service import express_for
 from tests.stages import Stepped, json_lines, lakedrop, wait_until
 
-STEPS = ["rows", "duplicate", "reject", "new column", "replacement", "table"]
+STEPS = ["rows", "duplicate", "reject", "new column", "replacement", "widening", "table"]
 FEEDS = """
 [feeds.stock]
 files = "stock/*"
@@ -55,7 +55,8 @@ def test_every_route_passes_with_an_operators_grants_and_nothing_of_the_users_ch
         assert operator.verify() == []
 
     passed = {(result.destination, result.engine, result.step) for result in operator.results}
-    assert passed == {(None, None, step) for step in ("sweep", "lineage", "clean-up")} | {
+    in_bigquery = {("iceberg", engine, "BigQuery") for engine in ("spark", "express")}
+    assert passed == in_bigquery | {(None, None, step) for step in ("sweep", "lineage", "takeover", "clean-up")} | {
         (destination, engine, step)
         for destination in ("parquet", "bigquery", "iceberg")
         for engine in ("spark", "express")
@@ -80,6 +81,7 @@ def test_a_stage_with_no_express_lane_passes_and_lists_none_of_the_files(cloud):
 
     assert Operator(stage).verify() == []
 
+    assert 4 < cloud.calls["dataproc.batches.create"] <= most_batches([Route("parquet", "spark")])
     assert stage.reports() == []
 
 
@@ -138,6 +140,19 @@ def test_a_destination_that_refuses_the_job_names_the_grants(stage):
     assert "Access Denied." in fault.detail
     assert "Spark account's grants" in fault.remedy
     assert objects(stage) == before
+
+
+@pytest.mark.interop
+def test_engines_that_may_not_read_each_others_jobs_are_told_the_permission(stage):
+    stage.change(bigquery_interval_seconds=0)
+    guard = stage.cloud.router.guard
+    guard.grants = {grant for grant in guard.grants if "job_reader" not in grant}
+
+    (fault,) = Operator(stage).verify([Route("bigquery", "express"), Route("bigquery", "spark")])
+
+    assert fault.step == "takeover"
+    assert "does not have bigquery.jobs.get" in fault.detail
+    guard.refused.clear()
 
 
 def test_lost_events_name_eventarc(stage):

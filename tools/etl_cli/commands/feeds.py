@@ -14,6 +14,7 @@ from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.config.stage import default_feed
 from etl_core.destinations.locations import table_location
+from etl_core.errors import LakedropError
 from etl_core.model.totals import FeedTotals, feed_totals, is_late
 from etl_core.state.activity import Activity
 from etl_loader.destinations.registry import table_details
@@ -50,9 +51,21 @@ def _of_stage(target: Target) -> list[dict[str, Any]]:
             feed, totals[name], target.output_of(feed), is_late(feed, totals[name].last_landed_at or made_at, now)
         )
         | {"current_output": _current_output(target, feed)}
-        | table_details(target.google, table_location(target.stage, feed.destination, name))
+        | _details(target, feed)
         for name, feed in declared.items()
     ]
+
+
+def _details(target: Target, feed: Feed) -> dict[str, str | None]:
+    details = table_details(target.google, table_location(target.stage, feed.destination, feed.name))
+    if not (target.folder and (uri := details.get("metadata_location"))):
+        return details
+    from etl_local.google.biglake.files import local_metadata
+
+    try:
+        return {"metadata_location": str(local_metadata(target.folder, uri))}
+    except (LakedropError, OSError) as error:
+        return {"metadata_location": None, "catalog_error": str(error)}
 
 
 def _current_output(target: Target, feed: Feed) -> str | None:

@@ -11,7 +11,7 @@ from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.target import Target
 from etl_cli.verify.faults import Faults
 from etl_cli.verify.run import Verification
-from etl_cli.verify.steps import Result, Route, routes_of
+from etl_cli.verify.steps import Result, Route, cost, routes_of
 from etl_core.errors import LakedropError
 
 
@@ -35,6 +35,8 @@ def verify(
 
     with open_target(choose_stage(folder, stage, sets, source), "run") as target:
         routes = _routes(target, engine, destination)
+        if not target.folder:
+            _remark(cost(routes))
         Verification(target, Faults(target, stage), timeout, report, _remark).run(routes)
     failures = sum(not result.ok for result in results)
     if as_json:

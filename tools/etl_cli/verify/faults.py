@@ -87,6 +87,13 @@ class Faults:
     def unreadable_table(self, error: str) -> Fault:
         return Fault(error, f"Check the loading accounts' grants on the destination, which {self._apply} sets.")
 
+    def no_takeover(self, error: str) -> Fault:
+        return Fault(error, f"Both loading accounts need bigquery.jobs.get on the project, which {self._apply} grants.")
+
+    def not_in_bigquery(self, error: str) -> Fault:
+        remedy = "Check that the catalog's bucket is in the dataset's location. After a 403, grant the loading accounts"
+        return Fault(error, f"{remedy} roles/biglake.viewer on the project.")
+
     def wrong_rows(self, difference: str) -> Fault:
         return Fault(difference, f"Unless something else changes or deletes the table's data: {_DEFECT}")
 

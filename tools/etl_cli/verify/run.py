@@ -1,7 +1,7 @@
 """One run of `lakedrop verify`, from the check of the sweep to the clean-up. It needs only an operator's grants."""
 
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
@@ -16,6 +16,7 @@ from etl_cli.verify.faults import Faults
 from etl_cli.verify.steps import FINAL_ROWS, PROMISES, Fault, Promise, Result, Route, difference
 from etl_core.config.feed import Feed, is_scratch
 from etl_core.config.globs import fixed_folder, matches
+from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError
 from etl_core.model.history import Entry, Progress
 from etl_core.model.loads import SourceFile
@@ -32,7 +33,7 @@ _SWEEP_SECONDS = 300
 
 def _setbacks(progress: Progress) -> list[Entry]:
     """The entries of the attempts that went wrong."""
-    return [entry for entry in progress.entries if entry.cause not in (None, "deferred")]
+    return [entry for entry in progress.entries if entry.cause not in (None, "deferred", "task")]
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,16 @@ class Verification:
                     self.report(Result.of("table", 0, self.faults.taken_over()))
             else:
                 started = time.monotonic()
-                cleaned, drops = self._clean_up(avoid_express=any(route.engine == "express" for route in failed))
+                sharing = [route.feed.name for route in sound if route.destination == "bigquery"]
+                cleaned, drops = self._clean_up(
+                    avoid_express=any(route.engine == "express" for route in failed),
+                    sharing=sharing if len(sharing) == 2 else (),
+                )
                 for route in sound:
                     if outcome := self._contents(drops.get(route.feed.name), cleaned):
                         self.report(Result.of("table", time.monotonic() - started, outcome, route))
+                for step, outcome, where in self._queries(sound, drops):
+                    self.report(Result.of(step, time.monotonic() - started, outcome, where))
                 self.report(Result.of("clean-up", time.monotonic() - started, cleaned))
 
     def _check_promises(self, routes: Sequence[Route]) -> list[Route]:
@@ -196,6 +203,23 @@ class Verification:
             return self.faults.wrong_rows(found)
         return f"it holds exactly the {len(FINAL_ROWS)} rows that it should, with every value intact"
 
+    def _queries(
+        self, routes: Sequence[Route], drops: Mapping[str, TaskOutcome | None]
+    ) -> Iterator[tuple[str, str | Fault, Route | None]]:
+        """Judges the BigQuery jobs that the drops have run."""
+        stage, shared = self.target.stage, []
+        for route in routes:
+            if not (drop := drops.get(route.feed.name)) or not drop.contents:
+                continue
+            if route.destination == "bigquery":
+                shared.append(drop.query_error)
+            elif route.destination == "iceberg" and iceberg_location(stage).in_bigquery(stage.project):
+                fault = drop.query_error and self.faults.not_in_bigquery(drop.query_error)
+                yield "BigQuery", fault or "BigQuery reads the Iceberg table", route
+        if len(shared) == 2:
+            fault = (error := shared[0] or shared[1]) and self.faults.no_takeover(error)
+            yield "takeover", fault or "one engine took over a BigQuery job that the other had started", None
+
     def _raw_files(self) -> list[SourceFile]:
         raw, names = self.target.bucket(self.target.stage.raw_bucket), NameRange(VERIFY_FOLDER, f"{VERIFY_FOLDER}~")
         return [
@@ -223,8 +247,13 @@ class Verification:
         self._step("earlier run", lambda: self._clean_up()[0])
         return not (self._unended_drops() or self._feeds_in_use())
 
-    def _clean_up(self, *, avoid_express: bool = False) -> tuple[str | Fault, dict[str, TaskOutcome | None]]:
-        """Deletes the files, and has the stage drop the tables. Also returns how each feed's drop ended."""
+    def _clean_up(
+        self, *, avoid_express: bool = False, sharing: Collection[str] = ()
+    ) -> tuple[str | Fault, dict[str, TaskOutcome | None]]:
+        """Deletes the files, and has the stage drop the tables. Also returns how each feed's drop ended.
+
+        The feeds in `sharing` are dropped by their own engines, which both run one BigQuery job.
+        """
         ledger, drops, undeleted = self.target.ledger, self._unended_drops(), None
         try:
             purge_generations(self.target, self._raw_files())
@@ -232,7 +261,9 @@ class Verification:
             undeleted = self.faults.not_deleted(error)
         uses_express = not avoid_express and any(feed.engine == "auto" for feed in self.target.stage.feeds.values())
         for feed in self._feeds_in_use():
-            if feed.name not in drops:
+            if feed.name in sharing:
+                drops[feed.name] = request_task(self.target, "drop", feed=feed, shared_job=f"verify_{self._run_id}")
+            elif feed.name not in drops:
                 dropped = replace(feed, engine="auto" if uses_express else "spark")
                 drops[feed.name] = request_task(self.target, "drop", feed=dropped)
         has_ended = self._within(self.timeout, lambda: not self._unended_drops())

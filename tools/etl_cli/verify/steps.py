@@ -16,12 +16,16 @@ from etl_core.model.history import Entry
 _FIRST: list[dict[str, Any]] = [
     {"v_id": 2**53 + 1, "v_text": 'Åse "日本" \\'},
     {"v_id": 2, "v_text": "two"},
-    {"v_id": 3},
+    {"v_id": 3, "v_size": 3},
 ]
 _BESIDE_A_REJECT = [{"v_id": 4, "v_text": "four"}, {"v_id": 5, "v_text": "five"}]
 _BROKEN = '{"v_id": cut off}'
 _REPLACED = [{"v_id": 6, "v_added": 0.25}]
 _REPLACING = [{"v_id": 7, "v_added": 0.5}]
+_WIDER = [{"v_id": 8, "v_size": 1.5}]
+# Four loads, and a widening's load, rewrite and second try. Then the drop.
+_MOST_BATCHES_OF_A_ROUTE = 10
+_DOLLARS_A_BATCH = 0.024
 
 
 def _lines(records: Iterable[dict[str, Any]]) -> str:
@@ -71,8 +75,15 @@ PROMISES = (
         "an overwrite replaced the file's rows",
         lambda end, _: end.counts.rows == 1 and len(end.supersedes) == 1,
     ),
+    Promise(
+        "widening",
+        "fourth",
+        _lines(_WIDER),
+        "a fraction widened a column of integers",
+        lambda end, _: (end.counts.rows, end.counts.rescued) == (1, 0),
+    ),
 )
-FINAL_ROWS = (*_FIRST, *_BESIDE_A_REJECT, *_REPLACING)
+FINAL_ROWS = (*_FIRST[:2], {"v_id": 3, "v_size": 3.0}, *_BESIDE_A_REJECT, *_REPLACING, *_WIDER)
 
 
 def difference(rows: Sequence[dict[str, Any]]) -> str | None:
@@ -127,3 +138,17 @@ def routes_of(stage: Stage, *, has_express: bool) -> list[Route]:
         routes += [Route(feed.destination, "express")] * (has_express and not why_always_spark(stage, feed))
         routes.append(Route(feed.destination, "spark"))
     return list(dict.fromkeys(routes))
+
+
+def most_batches(routes: Sequence[Route]) -> int:
+    return _MOST_BATCHES_OF_A_ROUTE * sum(route.engine == "spark" for route in routes)
+
+
+def cost(routes: Sequence[Route]) -> str:
+    """A sentence on what a run costs on a deployed stage, with batches of the default size that last two minutes."""
+    if not (batches := most_batches(routes)):
+        return "This costs less than a cent: it starts no Dataproc batch."
+    return (
+        f"This starts up to {batches} Dataproc batches: about ${batches * _DOLLARS_A_BATCH:.2f} at list price, if they "
+        "have the default size and last two minutes. All else costs less than a cent."
+    )

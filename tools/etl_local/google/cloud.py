@@ -74,7 +74,7 @@ class LocalCloud:
             stack.callback(self.batches.suspend)
             table_files = cloud_folder(self.folder, "tables")
             self._tables = Tables(records, partial(view_fields, folder=table_files))
-            jobs = Jobs(table_files, records, self._tables, self.objects, self.faults)
+            jobs = Jobs(self.folder, records, self._tables, self.objects, self.faults)
             self.deployment = Deployment(records)
             self.data_lineage = DataLineage(records)
             self.pubsub = PubSub(records)

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import assert_never
 
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation
-from etl_core.errors import LakedropError
 from etl_local.google.biglake import catalog
+from etl_local.google.biglake.files import current_files
 from etl_local.google.bigquery.queries import select_rows
 from etl_local.google.bigquery.tables import TABLE_KIND, Table
 from etl_local.server.duckdb_sandbox import file_list, identifier
@@ -69,25 +69,3 @@ def _record(folder: Path, kind: str, name: str) -> Json | None:
         statement = "SELECT body FROM records WHERE kind = ? AND name = ?"
         found = database.execute(statement, (kind, name)).fetchone()
     return json.loads(found[0]) if found else None
-
-
-def current_files(folder: Path, metadata: Json) -> list[Path]:
-    """The data files of an Iceberg table's current snapshot."""
-    from pyiceberg.manifest import DataFileContent
-
-    from etl_loader.destinations.iceberg.catalog import Table as IcebergTable
-    from etl_loader.destinations.iceberg.manifests import ManifestReader
-
-    def path_of(uri: str) -> Path:
-        bucket, _, name = uri.removeprefix("gs://").partition("/")
-        return bucket_folder(folder, bucket) / name
-
-    table = IcebergTable(metadata)
-    reader = ManifestReader(lambda uri: path_of(uri).read_bytes())
-    files = [entry.data_file for manifest in reader.of(table.current) for entry in reader.entries(manifest)]
-    if any(file.content != DataFileContent.DATA for file in files):
-        raise LakedropError(
-            f"Another engine has added delete files to {metadata['location']}, and `lakedrop query` cannot read them. "
-            "Query the table with that engine, or have it rewrite the table's files."
-        )
-    return [path_of(file.file_path) for file in files]

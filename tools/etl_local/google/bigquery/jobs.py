@@ -1,27 +1,33 @@
 """BigQuery's jobs. Each runs inside its insert call, and is saved in one transaction with the table that it changes."""
 
 import re
+import shutil
 import uuid
 from pathlib import Path
 
+from etl_local.google.biglake import catalog
+from etl_local.google.biglake.files import current_files
 from etl_local.google.bigquery.extract_jobs import extract
 from etl_local.google.bigquery.load_jobs import copy, load
 from etl_local.google.bigquery.queries import Dropped, Rows, query, table_rows
 from etl_local.google.bigquery.tables import PROJECTS, TABLE, Table, Tables, milliseconds
 from etl_local.google.storage.objects import Objects
 from etl_local.server.database import Records
+from etl_local.server.duckdb_sandbox import file_list
 from etl_local.server.faults import Faults
-from etl_local.server.folder import REGION
+from etl_local.server.folder import PROJECT, REGION, cloud_folder
 from etl_local.server.json_api import ApiError, Json, Request, Route
 
 _KIND = "bigquery-job"
+_BIGLAKE_TABLE = re.compile(rf"`{PROJECT}\.(?P<catalog>[\w-]+)\.(?P<table>\w+\.\w+)`")
 _PAGE_ROWS = 10_000
 _RESULTS_KEPT = 16
 
 
 class Jobs:
-    def __init__(self, folder: Path, records: Records, tables: Tables, objects: Objects, faults: Faults) -> None:
-        self._folder = folder
+    def __init__(self, stage: Path, records: Records, tables: Tables, objects: Objects, faults: Faults) -> None:
+        self._stage = stage
+        self._folder = cloud_folder(stage, "tables")
         self._records = records
         self._tables = tables
         self._objects = objects
@@ -99,7 +105,16 @@ class Jobs:
             return None, extract(config["extract"], self._tables, self._objects, self._folder)
         if "copy" in config:
             return copy(config["copy"], self._tables)
-        return query(config["query"], self._tables, self._folder)
+        text = _BIGLAKE_TABLE.sub(self._biglake_rows, config["query"].get("query", ""))
+        return query(config["query"] | {"query": text}, self._tables, self._folder)
+
+    def _biglake_rows(self, name: re.Match[str]) -> str:
+        """A subquery for an Iceberg table. Its files are copied, since a query can read only the tables' folder."""
+        table = self._records.get(catalog.TABLE_KIND, name["table"])
+        if not (table and table["metadata-location"].startswith(f"gs://{name['catalog']}/")):
+            raise ApiError(404, f"Not found: Table {name[0]}")
+        files = [Path(shutil.copy(path, self._folder)) for path in current_files(self._stage, table["metadata"])]
+        return f"(FROM read_parquet({file_list(files)}, union_by_name = true))"
 
     def _tidy(self) -> None:
         """Deletes the files that no table lists. Only once per start, since a query may still be reading later ones."""
