@@ -86,9 +86,9 @@ class Guard:
         permission = _PERMISSIONS.get(call, call).replace(".patch", ".update")
         match call.split("."):
             case "storage", "objects", "insert":
-                if "upload_id" not in request.query:
-                    name = request.query.get("name") or json.loads(re.search(rb"\{.*", _body(request))[0])["name"]
-                    yield from self._writing(request, names[0], name)
+                # The later parts of a resumable upload name no caller.
+                name = request.query.get("name") or json.loads(re.search(rb"\{.*", _body(request))[0])["name"]
+                yield from self._writing(request, names[0], name)
             case "storage", "objects", "rewrite" | "copy":
                 yield "storage.objects.get", _own(names[0]), names[1]
                 yield from self._writing(request, *names[2:])
@@ -103,9 +103,7 @@ class Guard:
                 yield permission, _own(names[1])
             case "biglake", *_:
                 yield from ((permission, CATALOG), ("serviceusage.services.use", PROJECT))
-            case "secretmanager" | "run", *_:
-                yield permission, _own(names[0])
-            case "pubsub", "topics", _:
+            case ["secretmanager" | "run", *_] | ["pubsub", "topics", _]:
                 yield permission, _own(names[0])
             case _:
                 yield permission, PROJECT

@@ -73,7 +73,7 @@ ALIGNED = Kind(
 SLOT = Kind("slots/{index}", "Plan", "trigger", "Replaced by the slot's next plan")
 PLAN = Kind("plans/{plan}.json", "Plan", "trigger", "Deleted once its slot has moved on")
 PLAN_MARK = Kind("plans/{plan}/{mark}", "Accepted or Ended", "trigger", "Deleted with its plan")
-PACE = Kind("pacing/{table}", "empty", "trigger", "Replaced at each express call for the BigQuery table")
+PACE = Kind("pacing/{table}", "empty or Charge", "trigger, job", "Replaced at each paced call or job for the table")
 SWEEP = Kind("sweep.json", "SweepRecord", "sweep", "Replaced by each sweep")
 
 # Tasks. Operators may write only under queue/, so that is where they ask for one.

@@ -69,10 +69,14 @@ class SparkEngine:
 
 
 def _collected(results: "RDD[Any]") -> list[Any]:
-    from etl_spark.transform_errors import reporting_outages
+    from etl_spark.transform_errors import outage_in
 
-    with reporting_outages():
+    try:
         return results.collect()
+    except Exception as error:
+        if outage := outage_in(error):
+            raise outage from error
+        raise
 
 
 def _grouped(tasks: list[Task], cores: int) -> list[list[Task]]:

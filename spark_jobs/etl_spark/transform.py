@@ -25,7 +25,7 @@ from etl_loader.staging.tasks import ReadOptions
 from etl_loader.staging.transforms.checks import failing, grown_output, naming, own_columns
 from etl_loader.staging.writers import part_writer
 from etl_spark.projection import projected, spark_type, table_columns
-from etl_spark.transform_errors import error_type, is_transient, report_failure, reporting_outages
+from etl_spark.transform_errors import error_type, is_transient, outage_in, report_failure
 
 _FILES_AT_ONCE = 8
 _ROWS_AT_A_TIME = 10_000
@@ -86,16 +86,17 @@ class Transformer:
     def _blaming(self, what: str) -> Iterator[None]:
         """Turns an error of the user's code into BadFileError, and lets a transient one stop the batch."""
         try:
-            with reporting_outages():
-                yield
-        except UnavailableError:
-            raise
+            yield
         except (Exception, SystemExit) as error:
             is_private = self._options.declared.redacts
             if not is_transient(error):
                 raise report_failure(self._name, what, error, with_message=not is_private) from None
+            outage = outage_in(error)
             if is_private:
-                raise LakedropError(f"The transform {self._name} was stopped by {error_type(error)}.") from None
+                kind = UnavailableError if outage else LakedropError
+                raise kind(f"The transform {self._name} was stopped by {error_type(error)}.") from None
+            if outage:
+                raise outage from error
             raise
 
 

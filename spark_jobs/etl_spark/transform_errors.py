@@ -2,8 +2,6 @@
 
 import re
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from google.api_core.exceptions import ServerError, TooManyRequests
 from py4j.protocol import Py4JError, Py4JJavaError
@@ -48,15 +46,10 @@ def _is_transient_in_python(trace: str) -> bool:
     return is_ours or any(_TRANSIENT_IN_PYTHON.match(name) for name in raised[:1])
 
 
-@contextmanager
-def reporting_outages() -> Iterator[None]:
-    """Raises an executor's UnavailableError as itself, so that the outage is not counted against the files."""
-    try:
-        yield
-    except (PythonException, Py4JJavaError) as error:
-        if outage := _OUTAGE.search(str(error)):
-            raise UnavailableError(outage[1]) from None
-        raise
+def outage_in(error: BaseException) -> UnavailableError | None:
+    """The UnavailableError that Spark hands over from an executor. As itself, it is not counted against the files."""
+    found = isinstance(error, PythonException | Py4JJavaError) and _OUTAGE.search(str(error))
+    return UnavailableError(f"An executor was stopped by UnavailableError: {found[1]}") if found else None
 
 
 def report_failure(transform: str, what: str, error: BaseException, *, with_message: bool) -> BadFileError:

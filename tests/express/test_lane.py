@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from werkzeug import Response
 
+from etl_core.gcp.clients import PROBE_HEADER, Google
 from etl_core.state.documents import encode
 from etl_core.state.plans import ExpressCall, LoadFiles, Plan
 from tests.express.service import express_for
@@ -302,3 +303,25 @@ def test_a_file_takes_few_storage_calls_and_each_file_of_a_burst_takes_fewer(sta
     # The first has a call to itself. Each other takes its ticket, its claim and its last entry, and shares the rest.
     assert per_file([f"small/{number}" for number in range(21)]) * 21 <= alone + 20 * 3 + 8
     assert stage.states() == ["loaded"] * 23
+
+
+def test_the_commits_to_a_biglake_table_are_paced(start):
+    stage, _ = start(FEEDS.replace('"small/*"', '"small/*"\ndestination = "iceberg"'))
+
+    answers = [stage.land(f"small/{number}", one(number)).json["status"] for number in range(3)]
+
+    assert answers == ["loaded", "queued", "queued"]
+    assert stage.cloud.calls["biglake.tables.commit"] == 1
+
+
+def test_a_probe_of_the_network_fails_until_cloud_storage_answers(start, closed_port, monkeypatch):
+    stage, service = start()
+
+    def statuses(headers):
+        return [client.get("/health", headers=headers).status_code for client in (stage.trigger, service.client)]
+
+    monkeypatch.setattr(Google, "url", lambda *_: stage.cloud.endpoint)
+    assert statuses({PROBE_HEADER: "network"}) == [200, 200]
+    monkeypatch.setattr(Google, "url", lambda *_: f"http://127.0.0.1:{closed_port}")
+    assert statuses({PROBE_HEADER: "network"}) == [503, 503]
+    assert statuses({}) == [200, 200]

@@ -15,6 +15,7 @@ from etl_loader.reading.tuning import Tuning
 from etl_loader.schema.columns import Column
 from etl_loader.staging.tasks import PartFormat, ReadOptions
 from etl_loader.staging.writers import part_writer
+from tests.express.service import express_for
 from tests.keys.stages import FeedStage
 from tests.loader.table import Table
 from tests.stages import json_lines, lakedrop
@@ -122,3 +123,22 @@ def test_memory_does_not_grow_with_the_rows_or_the_days_of_a_file():
     assert sum(map(len, parts.values())) == 8000
     assert all({str(day) for day in rows["at"].to_pylist()} == {*part.days} for part, rows in parts.items())
     assert {len(part.days) for part in parts} == {1}
+
+
+@pytest.mark.parametrize("engine", ["spark", "auto"])
+def test_a_bigquery_table_rests_after_many_partition_changes_and_its_files_gather(cloud, monkeypatch, engine):
+    stage = FeedStage(
+        cloud, CLICKS.format("bigquery", "date") + f'{BY_DAY}\nengine = "{engine}"', bigquery_interval_seconds=1
+    )
+    days = [{"n": n, "day": str(date(2000, 1, 1) + timedelta(n))} for n in range(3100)]
+    with express_for(stage):
+        stage.load("clicks/years", json_lines(*days))
+        for name in "ab":
+            stage.land(f"clicks/{name}", json_lines(*days[:10]))
+        stage.sweep()
+
+        assert sorted(stage.states()) == ["loaded", "queued", "queued"]
+        monkeypatch.setattr("etl_core.state.partition_quota._PER_PARTITION", timedelta(0))
+        stage.drain()
+
+    assert list(cloud.partition_changes.values()) == [3110]

@@ -1,12 +1,19 @@
 """An Iceberg table through all that changes it, while somebody reads."""
 
+import io
+import re
 import threading
 from collections import Counter
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import fastavro
 import pytest
+from pyiceberg.table import StaticTable
 
+from etl_cli.commands.feeds import _of_stage
+from etl_cli.targets.local import LocalTarget
 from etl_cli.targets.progress import request_task
 from etl_core.clock import Clock
 from etl_core.destinations.locations import iceberg_location
@@ -86,3 +93,28 @@ def test_the_sweep_queues_a_compaction(open_stage, monkeypatch, cause):
     stage.run_until(lambda: file_count(stage) == DAYS)
 
     assert stage.values("file") == ["a"] * DAYS + ["b"] * DAYS
+
+
+def test_a_local_metadata_location_opens_with_no_stage_and_no_network(open_stage):
+    stage = open_stage(feeds=orders("iceberg", BY_DAY))
+    target = LocalTarget(stage.stage, stage.cloud.google, stage.cloud.folder)
+    for count, name in enumerate("ab", 1):
+        load(stage, name)
+
+        (found,) = (feed["metadata_location"] for feed in _of_stage(target) if feed["name"] == "orders")
+
+        table = StaticTable.from_metadata(found)
+        assert not any(b"gs://" in path.read_bytes() for path in Path(found).parent.glob("*.json"))
+        assert all(Path(task.file.file_path).is_file() for task in table.scan().plan_files())
+        assert table.scan(row_filter="at >= '2026-03-02T00:00:00+00:00'").to_arrow().num_rows == 2 * count
+
+
+def test_manifests_declare_equality_ids_as_ints(open_stage):
+    load(stage := open_stage(feeds=orders("iceberg")), "a")
+
+    schemas = [
+        fastavro.reader(io.BytesIO(path.read_bytes())).metadata["avro.schema"]
+        for path in stage.cloud.folder.glob("buckets/*iceberg/**/*.avro")
+    ]
+
+    assert re.findall(r'"element-id": 136, "items": "(\w+)"', "".join(schemas)) == ["int"]

@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 
+from etl_core.errors import UnavailableError
 from etl_core.model.loads import Counts
 from etl_loader.reading.tuning import Tuning
 from tests.loader.buckets import Pipeline
@@ -123,6 +124,16 @@ def test_a_faulty_transform_fails_the_file_with_the_cause(pipeline, transform, c
 def test_a_transient_error_inside_a_transform_raises(pipeline, transform, error):
     with pytest.raises(Exception, match=error):
         pipeline.run(pipeline.land('{"id": 1}'), transform=transform)
+
+
+def test_an_outage_on_an_executor_is_not_the_files_fault(pipeline, shared_cloud):
+    with pytest.raises(UnavailableError, match="Reading the rates failed"):
+        pipeline.run(pipeline.land('{"id": 1}'), transform="lose_the_network")
+
+    load = pipeline.land('{"id": 1}')
+    shared_cloud.faults.fail("storage.objects.insert", 403)
+    with pytest.raises(UnavailableError, match="An executor was stopped"):
+        pipeline.run(load)
 
 
 @pytest.mark.parametrize("transform", ["quote_the_row", "quote_the_row_in_python"])

@@ -39,6 +39,8 @@ class Task:
     first_step: str = ""
     # For a rewrite: the version of the feed's schema that lists the columns to widen.
     schema_version: int = 0
+    # For a drop: the id of a BigQuery job that it starts, or finds started by the other engine's drop.
+    shared_job: str = ""
     erasure: Erasure | None = None
 
     def __post_init__(self) -> None:
@@ -79,6 +81,8 @@ class TaskOutcome:
     # The rows that a scratch table had when it was dropped, or why they could not be read.
     contents: tuple[dict[str, Any], ...] = ()
     read_error: str | None = None
+    # Why a drop could not run or read its query in BigQuery.
+    query_error: str | None = None
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,8 @@ class Drop(TaskRun):
     def _try_bigquery(self, rows: int) -> str | None:
         """Runs the shared job, or counts a BigLake table's rows through BigQuery. Returns what went wrong."""
         feed, stage = self.task.feed, self.job.plan.stage
-        iceberg = (
-            feed.destination == "iceberg" and rows and iceberg_location(stage, feed.name).in_bigquery(stage.project)
-        )
+        has_files = feed.destination == "iceberg" and rows
+        iceberg = iceberg_location(stage, feed.name).in_bigquery(stage.project) if has_files else None
         if not (iceberg or self.task.shared_job):
             return None
         table = cast(BigQueryDestination, self.job.open_table(replace(feed, destination="bigquery"))).table

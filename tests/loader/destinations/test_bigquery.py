@@ -3,6 +3,8 @@
 import pytest
 
 from etl_loader.destinations.protocol import Refused
+from etl_local.google.bigquery import jobs, load_jobs
+from etl_local.google.bigquery.tables import Tables
 from tests.loader.destinations.conftest import OnLocalStage
 
 
@@ -64,3 +66,16 @@ def test_a_group_is_not_halved_when_an_earlier_release_tried_it_again_and_succee
 
     assert site.destination.add(manifests) == {}
     assert site.numbers() == [1, 2, 3]
+
+
+def test_a_swap_names_the_rebuilt_tables_key(open_site, monkeypatch):
+    site, key, sent = open_site("bigquery"), {"kmsKeyName": "projects/p/locations/l/keyRings/r/cryptoKeys/k"}, []
+    new = Tables.new
+    monkeypatch.setattr(Tables, "new", lambda self, declared: new(self, declared | {"encryptionConfiguration": key}))
+    monkeypatch.setattr(jobs, "copy", lambda config, tables: sent.append(config) or load_jobs.copy(config, tables))
+    site.destination.rebuilt("v1").add([rebuilt := site.commit(1)])
+
+    site.destination.swap("v1", [], [rebuilt.load])
+
+    assert site.numbers() == [1]
+    assert [config["destinationEncryptionConfiguration"] for config in sent] == [key]

@@ -75,6 +75,7 @@ class LocalCloud:
             table_files = cloud_folder(self.folder, "tables")
             self._tables = Tables(records, partial(view_fields, folder=table_files))
             jobs = Jobs(self.folder, records, self._tables, self.objects, self.faults)
+            self.partition_changes = jobs.partition_changes
             self.deployment = Deployment(records)
             self.data_lineage = DataLineage(records)
             self.pubsub = PubSub(records)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import isinf
 from typing import Any
 
 from google.api_core.exceptions import Conflict, Forbidden, NotFound, PreconditionFailed
@@ -12,7 +13,7 @@ from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_af
 
 from etl_core.clock import Clock
 from etl_core.config.feed import table_id
-from etl_core.deadline import call_timeout
+from etl_core.deadline import call_timeout, seconds_left
 from etl_core.destinations.locations import BigQueryLocation
 from etl_core.gcp.clients import Google, unavailable_on_error
 from etl_core.state.bucket import Bucket
@@ -317,6 +318,10 @@ class BigQueryTable:
         from google.cloud.bigquery import CopyJobConfig
 
         config = CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=dict(self.labels))
+        with _calling(f"Reading {self._id}"):
+            # A copy that names no key may take the target's away.
+            if (table := self._find(self._id)) and table.encryption_configuration:
+                config.destination_encryption_configuration = table.encryption_configuration
         copy = partial(self._client.copy_table, self._id, target.address(), job_id=job_id, job_config=config)
         return self._run(job_id, copy)
 
@@ -363,7 +368,8 @@ class BigQueryTable:
             for name, values in arrays.items()
         ]
         call = {"location": self._region, "timeout": call_timeout()}
-        return [self._client.query(statement, config, **call).result() for statement in statements]
+        seconds = None if isinf(left := seconds_left()) else max(1, left)
+        return [self._client.query(statement, config, **call).result(timeout=seconds) for statement in statements]
 
     def _find(self, address: str) -> Any:
         try:
@@ -439,7 +445,7 @@ class BigQueryTable:
         if (table := self._own_table()) is None:
             table = Table(self._id, [SchemaField.from_api_repr(field) for field in schema])
             table.time_partitioning = TimePartitioning("DAY", partition_column)
-            # Replacing a file's rows then reads little more than those rows.
+            # A file's rows are then found quickly. A DELETE is still billed for each partition that it changes.
             table.clustering_fields = [_LOAD_ID]
             table.labels = {**self.labels, **self.owner.mark}
             if not is_late():

@@ -3,12 +3,13 @@
 import re
 import shutil
 import uuid
+from collections import Counter
 from pathlib import Path
 
 from etl_local.google.biglake import catalog
 from etl_local.google.biglake.files import current_files
 from etl_local.google.bigquery.extract_jobs import extract
-from etl_local.google.bigquery.load_jobs import copy, load
+from etl_local.google.bigquery.load_jobs import copy, load, partitions_changed
 from etl_local.google.bigquery.queries import Dropped, Rows, query, table_rows
 from etl_local.google.bigquery.tables import PROJECTS, TABLE, Table, Tables, milliseconds
 from etl_local.google.storage.objects import Objects
@@ -34,6 +35,8 @@ class Jobs:
         self._faults = faults
         self._results: dict[str, Rows] = {}
         self._tidied = False
+        # By table. BigQuery allows 30,000 a day.
+        self.partition_changes: Counter[str] = Counter()
 
     def routes(self) -> list[Route]:
         return [
@@ -100,6 +103,7 @@ class Jobs:
             if most is not None and int(statistics["load"]["outputRows"]) > most:
                 message = "Resources exceeded during query execution: Failed to read Parquet file: out of memory."
                 raise ApiError(400, message, reason="resourcesExceeded")
+            self.partition_changes[table.id] += partitions_changed(self._tables.find(table.id), table, self._folder)
             return table, statistics
         if "extract" in config:
             return None, extract(config["extract"], self._tables, self._objects, self._folder)

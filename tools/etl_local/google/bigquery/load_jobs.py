@@ -40,6 +40,19 @@ def load(config: Json, tables: Tables, objects: Objects, folder: Path) -> tuple[
     return loaded, {"load": {"inputFiles": str(len(files)), "outputRows": str(sum(files.values()))}}
 
 
+def partitions_changed(before: Table | None, after: Table, folder: Path) -> int:
+    """How many days of a partitioned table a load job has written to."""
+    from pyarrow.parquet import ParquetFile
+
+    column, days = after.resource.get("timePartitioning", {}).get("field"), set[int | None]()
+    for name in after.files.keys() - (before.files.keys() if before else ()) if column else ():
+        with ParquetFile(folder / name) as file:
+            values = file.read([column]).columns
+        # As numbers, since not every day fits a Python date.
+        days.update(values[0].cast("date32", safe=False).cast("int32").unique().to_pylist() if values else [None])
+    return len(days)
+
+
 def _target(config: Json, tables: Tables) -> Table:
     reference = config.get("destinationTable", {})
     if config.get("createDisposition") != "CREATE_NEVER" and not tables.find(table_id(reference)):
