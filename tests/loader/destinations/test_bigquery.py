@@ -68,8 +68,8 @@ def test_a_group_is_not_halved_when_an_earlier_release_tried_it_again_and_succee
     assert site.numbers() == [1, 2, 3]
 
 
-def test_a_swap_names_the_rebuilt_tables_key(open_site, monkeypatch):
-    site, key, sent = open_site("bigquery"), {"kmsKeyName": "projects/p/locations/l/keyRings/r/cryptoKeys/k"}, []
+def test_a_swap_names_the_rebuilt_tables_key(site, monkeypatch):
+    key, sent = {"kmsKeyName": "projects/p/locations/l/keyRings/r/cryptoKeys/k"}, []
     new = Tables.new
     monkeypatch.setattr(Tables, "new", lambda self, declared: new(self, declared | {"encryptionConfiguration": key}))
     monkeypatch.setattr(jobs, "copy", lambda config, tables: sent.append(config) or load_jobs.copy(config, tables))

@@ -39,11 +39,11 @@ def local_metadata(folder: Path, uri: str) -> Path:
     files: Any = SimpleNamespace(write=_write)
     kept: Json = {"location": str(copy.parent), "metadata-log": [], "snapshot-log": [], "snapshots": [], "refs": {}}
     if table.current:
-        snapshot, written = table.current | {"manifest-list": str(copy.with_name("list.avro"))}, []
+        snapshot, written = table.current | {"manifest-list": str(copy.with_suffix(".avro"))}, []
         for number, (manifest, entries) in enumerate(_manifests(folder, table.json)):
             for entry in entries:
                 entry.data_file.file_path = str(path_of(folder, entry.data_file.file_path))
-            path, spec = str(copy.with_name(f"{number}.avro")), table.specs[manifest.partition_spec_id]
+            path, spec = str(copy.with_suffix(f".{number}.avro")), table.specs[manifest.partition_spec_id]
             written.append(write_manifest(files, path, entries, spec, table.schema, snapshot))
         write_manifest_list(files, written, snapshot)
         kept |= {"snapshots": [snapshot], "refs": {"main": table.json["refs"]["main"]}}
