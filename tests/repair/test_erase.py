@@ -4,6 +4,7 @@ import io
 import json
 from decimal import Decimal
 
+import fastavro
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -77,15 +78,18 @@ def test_erased_records_stay_out_of_every_format_until_they_are_lifted(open_stag
     stage.load("a", {"id": 1, "email": ANN}, {"id": 2, "email": BOB})
     stage.finish(erase(stage, f"email={ANN}"))
     pq.write_table(pa.table({"id": [5, 6], "email": [ANN, BOB]}), parquet := io.BytesIO())
+    schema = {"type": "record", "name": "a", "fields": [{"name": "email", "type": "string"}]}
+    fastavro.writer(avro := io.BytesIO(), schema, [{"email": ANN}])
 
     reports = [land(stage, "b.csv", f"id,email\n3,{ANN}\n4,{BOB}\n"), land(stage, "c.parquet", parquet.getvalue())]
+    reports.append(land(stage, "d.avro", avro.getvalue()))
     stage.replay("a")
 
-    assert [(report.rows, report.erased) for report in reports] == [(1, 1)] * 2
+    assert [(report.rows, report.erased) for report in reports] == [(1, 1), (1, 1), (0, 1)]
     assert stage.values("id") == [2, 4, 6]
     stage.finish(erase(stage, f"email={ANN}", lifts=True))
     stage.finish(stage.rebuild())
-    assert stage.values("id") == [1, 2, 3, 4, 5, 6]
+    assert stage.values("id") == [1, 2, 3, 4, 5, 6, None]
 
 
 def test_a_load_in_flight_and_a_rebuild_under_way_bring_nobody_back(open_stage):
