@@ -181,8 +181,8 @@ def _health(connection: Connection, row: Row[Any]) -> dict[str, Any]:
     if quarantined := counts.get("quarantined"):
         status = "degraded" if status == "active" else status
         problems.append(
-            f"Datasets in quarantine: {quarantined}. Their events came with a connector_id that this provider has "
-            "never bound. Correct the producer's URL, then bind that connector or delete those runs."
+            f"Datasets in quarantine: {quarantined}. They are not in the graph, because their events came with the "
+            "wrong connector_id. Correct the job's receiver URL, then delete those runs from the list of runs."
         )
     return {
         "status": status,

@@ -26,6 +26,8 @@ from etl_lineage.ingest.deletion import expire_runs
 from etl_lineage.ingest.store import apply_backlog
 
 _SKIPPED_NAMES = 100
+# Without LINEAGE_RETENTION_DAYS, no other run is deleted.
+_DAYS_FOR_REPEATED_RUNS = 90
 
 
 def sync_all(service: Service, workspace_id: str | None = None) -> Iterator[dict[str, Any]]:
@@ -43,12 +45,11 @@ def sync_all(service: Service, workspace_id: str | None = None) -> Iterator[dict
 
 def apply_retention(service: Service, workspace_id: str | None = None) -> int:
     """Deletes the runs and imported links that are past the retention, and returns their number."""
-    if not service.retention_days:
-        return 0
     with service.database.reading() as connection:
         found = connection.scalars(select(providers.c.workspace_id).distinct()).all()
-    before = datetime.now(UTC) - timedelta(days=service.retention_days)
-    return sum(expire_runs(service.database, each, before) for each in found if workspace_id in (None, each))
+    before = datetime.now(UTC) - timedelta(days=service.retention_days or _DAYS_FOR_REPEATED_RUNS)
+    chosen = (each for each in found if workspace_id in (None, each))
+    return sum(expire_runs(service.database, each, before, only_repeated=not service.retention_days) for each in chosen)
 
 
 def sync_connector(service: Service, workspace_id: str, connector_id: str) -> dict[str, Any]:
@@ -93,7 +94,7 @@ def delete_connector(database: Database, workspace_id: str, connector_id: str) -
     """Deletes a connector, its copy of the catalog, and the links imported from Google for its tables."""
     connector = find_connector(database, workspace_id, connector_id)
     if keys := sorted(p.key for p in _bound_to(database, workspace_id, connector_id) if p.origin != "google"):
-        raise ConflictError(f"The connector is bound by {', '.join(keys)}. Rebind or delete each such provider first.")
+        raise ConflictError(f"These providers use the connector: {', '.join(keys)}. Edit or delete them first.")
     with database.writing() as connection:
         connection.execute(delete(connectors).where(connectors.c.id == connector_id))
         _replace_catalog(connection, connector, [])

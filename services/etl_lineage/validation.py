@@ -1,10 +1,20 @@
 """Checking what callers send, with errors that name the field and never repeat its value."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, TypeVar
+from uuid import UUID
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, PlainValidator, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainValidator,
+    StringConstraints,
+    ValidationError,
+)
 
 from etl_lineage.errors import InvalidError
 
@@ -16,6 +26,7 @@ _LEAP_SECOND = re.compile(r"(?<=:\d\d):60")
 _PLAINER = {"model_type": "must be a JSON object", "string_unicode": "must not contain half of a surrogate pair"}
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 
 def _storable(text: str) -> str:
@@ -53,6 +64,15 @@ Prose = Annotated[str, AfterValidator(lambda text: text if text.isascii() else _
 Key = Annotated[str, AfterValidator(_key)]
 # Taken as UTC when it has no zone.
 Time = Annotated[datetime, PlainValidator(_time)]
+# A filter's text, without the spaces that are copied along with it.
+Pasted = Annotated[T, BeforeValidator(str.strip)]
+
+
+def as_run_id(text: str) -> str | None:
+    """The text as a run's id, if it is a UUID in any spelling. A row's `_load_id` is one without hyphens."""
+    with suppress(ValueError):
+        return str(UUID(text))
+    return None
 
 
 class Request(BaseModel):

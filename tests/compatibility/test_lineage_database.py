@@ -109,7 +109,7 @@ def test_it_opens_whole_and_its_old_runs_have_every_feature(write_with, new_data
         assert [run["run_id"] for run in workspace.runs(state="FAIL", job="app", dataset=REPORT)] == [run_id("app")]
         loads = workspace.runs(dataset=INPUT)
         assert [(run["outputs"][0]["rows"], run["replaced_by"]) for run in loads] == [(4, None), (3, run_id("again"))]
-        assert workspace.read("files", dataset=INPUT)["files"] == [{"uri": FILE}]
+        assert workspace.read("files", dataset=INPUT)["files"] == [{"uri": FILE, "state": "loaded", "rows": 4}]
         assert opened(service, producer_token).send(EVENTS[0]) == ["duplicate"]
         assert workspace.call("DELETE", f"/v1/lineage/runs/{run_id('app')}").status_code == 200
         assert workspace.graph(OUTPUT) == [(INPUT, OUTPUT)]

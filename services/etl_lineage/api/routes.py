@@ -12,15 +12,9 @@ from etl_lineage.catalogs.connectors import ConnectorRequest, save_connector
 from etl_lineage.ingest.deletion import delete_run
 from etl_lineage.ingest.events import parse_json
 from etl_lineage.providers import ProviderRequest, delete_provider, describe_provider, save_provider
-from etl_lineage.queries.datasets import (
-    CoverageQuery,
-    FilesQuery,
-    SearchQuery,
-    read_coverage,
-    read_files,
-    search_datasets,
-)
+from etl_lineage.queries.datasets import CoverageQuery, SearchQuery, read_coverage, search_datasets
 from etl_lineage.queries.edges import EvidenceQuery, read_edges, read_evidence
+from etl_lineage.queries.files import FilesQuery, read_files
 from etl_lineage.queries.graph import GraphQuery, read_graph
 from etl_lineage.queries.paging import Query
 from etl_lineage.queries.runs import RunsQuery, read_runs

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     Column,
     DateTime,
@@ -191,13 +192,32 @@ mentions = Table(
     Index("mentions_by_subject", "subject_id"),
 )
 
-# The loads whose rows a later load replaced. `id` is their step's, which need not have arrived yet.
+# The loads whose rows a later load or a task took out. `id` is their step's, which need not have arrived yet.
 replacements = Table(
     "replacements",
     metadata,
     Column("id", Text, primary_key=True),
     _required("provider_id"),
     _required("by_run_id"),
+    # The kind of task, if it was one.
+    Column("by_task", Text),
+)
+
+# The pipeline's loads and tasks. `id` is their step's.
+table_changes = Table(
+    "table_changes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("provider_id"),
+    _required("job_key"),
+    # Keys of URIs. A task has no file, and a failed load no table.
+    Column("file_key", Text),
+    Column("table_key", Text),
+    _required("generation", BigInteger),
+    _required("ended_at", UtcDateTime),
+    _required("rows", BigInteger),
+    Index("changes_by_file", "file_key", "table_key"),
+    Index("changes_by_table", "table_key", "job_key"),
 )
 
 # From one named dataset to another: either seen in a step, or a mapping of their columns.

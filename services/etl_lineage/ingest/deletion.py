@@ -4,17 +4,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, select, true
 
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import lock_provider, providers_of
 from etl_lineage.db.statements import delete_where, in_parts, rows_where
-from etl_lineage.db.tables import datasets, edges, events, mentions, replacements, steps
+from etl_lineage.db.tables import datasets, edges, events, mentions, replacements, steps, table_changes
 from etl_lineage.errors import NotFoundError
 from etl_lineage.ingest.datasets import rejoin_namesakes
 from etl_lineage.ingest.edges import delete_edges
 from etl_lineage.ingest.steps import step_id
 from etl_lineage.ingest.store import apply_backlog
+from etl_lineage.ingest.table_changes import delete_unmentioned_mappings
 
 # The provider's events wait for its lock meanwhile.
 _DELETED_AT_ONCE = 50
@@ -33,7 +34,7 @@ def delete_run(database: Database, workspace_id: str, run_id: str, provider_key:
     return deleted
 
 
-def expire_runs(database: Database, workspace_id: str, before: datetime) -> int:
+def expire_runs(database: Database, workspace_id: str, before: datetime, *, only_repeated: bool) -> int:
     """Deletes runs and imported links last updated before then. Job events are kept, since they describe no run."""
     with database.reading() as connection:
         providers = providers_of(connection, workspace_id).values()
@@ -44,10 +45,34 @@ def expire_runs(database: Database, workspace_id: str, before: datetime) -> int:
             steps.c.is_listed == (provider.origin != "google"),
             steps.c.started_at < before,
             steps.c.updated_at < before,
+            *(_is_repeated() if only_repeated else ()),
         ]
         with suppress(NotFoundError):
             deleted += _delete_all(database, workspace_id, provider.key, *old)
     return deleted
+
+
+def _is_repeated() -> list[ColumnElement[bool]]:
+    """Selects the runs without which the graph is the same: a later run has reported each of their edges.
+
+    Of the pipeline's, those stay that account for a table's rows or a file's state: tasks that have no edge, and all
+    loads but those that a later load of the same file has replaced.
+    """
+    action, later, own, successor = steps.alias(), edges.alias(), table_changes, table_changes.alias()
+    is_seen_again = exists().where(later.c.link_id == edges.c.link_id, later.c.seen_at > edges.c.seen_at)
+    has_edge = exists().where(action.c.run_key == steps.c.id, edges.c.step_id == action.c.id).correlate(steps)
+    is_reloaded = exists().where(
+        replacements.c.id == own.c.load_id,
+        successor.c.file_key == own.c.file_key,
+        successor.c.ended_at > own.c.ended_at,
+    )
+    is_ours = exists().where(own.c.id == steps.c.id)
+    return [
+        steps.c.is_listed == true(),
+        ~has_edge.where(~is_seen_again),
+        ~is_ours.where(own.c.file_key.is_not(None), ~is_reloaded),
+        has_edge | ~is_ours,
+    ]
 
 
 def _delete_all(database: Database, workspace_id: str, provider_key: str, *chosen: ColumnElement[bool]) -> int:
@@ -72,12 +97,11 @@ def _delete(connection: Connection, run_keys: Sequence[str]) -> set[str]:
     step_ids = connection.scalars(select(steps.c.id).where(steps.c.run_key.in_(run_keys))).all()
     subjects = {row.subject_id for row in rows_where(connection, mentions.c.step_id, step_ids)}
     delete_edges(connection, list(rows_where(connection, edges.c.step_id, step_ids)))
-    for column in (events.c.step_id, mentions.c.step_id, replacements.c.id, steps.c.id):
+    for column in (events.c.step_id, mentions.c.step_id, table_changes.c.id, replacements.c.id, steps.c.id):
         delete_where(connection, column, step_ids)
+    delete_unmentioned_mappings(connection, subjects)
     uri_keys: set[str] = set()
     for some in in_parts(subjects):
-        mappings = select(edges).where(edges.c.id.in_(some), ~exists().where(mentions.c.subject_id == edges.c.id))
-        delete_edges(connection, connection.execute(mappings).all())
         unnamed = datasets.c.id.in_(some), ~exists().where(mentions.c.subject_id == datasets.c.id)
         uri_keys.update(connection.scalars(datasets.delete().where(*unnamed).returning(datasets.c.uri_key)))
     return uri_keys

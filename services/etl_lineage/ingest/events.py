@@ -85,13 +85,26 @@ class _ColumnLineage(Part):
     dataset: _Items[InputField] = ()
 
 
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class _Version(Part):
+    dataset_version: _Count = 0
+
+
+class _Storage(Part):
+    file_format: Label | None = None
+
+
 class DatasetFacets(Part):
+    version: IfUsable[_Version] = _Version()
+    storage: IfUsable[_Storage] = _Storage()
     symlinks: IfUsable[_Symlinks] = _Symlinks()
     column_lineage: IfUsable[_ColumnLineage] = Field(default_factory=_ColumnLineage)
 
 
 class _Statistics(Part):
-    row_count: int | None = Field(default=None, ge=0, lt=2**63)
+    row_count: _Count | None = None
 
 
 class StatisticsFacets(Part):
@@ -118,14 +131,29 @@ class _ErrorMessage(Part):
     message: Prose | None = None
 
 
+class _Widening(Part):
+    column: Text
+    was: Text = Field(alias="from")
+    becomes: Text = Field(alias="to")
+
+
 class _Load(Part):
+    # The runs of the loads whose rows are no longer in the table.
+    replaces: _Items[Label] = ()
+    widened_columns: _Items[_Widening] = ()
+
+
+class _Task(Part):
+    kind: Label
+    message: IfUsable[Text] = ""
     replaces: _Items[Label] = ()
 
 
 class RunFacets(Part):
     parent: IfUsable[_Parent | None] = None
     error_message: IfUsable[_ErrorMessage] = _ErrorMessage()
-    load: IfUsable[_Load] = Field(default=_Load(), alias="lakedrop_load")
+    load: IfUsable[_Load | None] = Field(default=None, alias="lakedrop_load")
+    task: IfUsable[_Task | None] = Field(default=None, alias="lakedrop_task")
 
 
 class _JobType(Part):

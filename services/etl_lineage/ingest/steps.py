@@ -5,7 +5,7 @@ repeated events and their order of arrival do not matter.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import product
@@ -17,7 +17,7 @@ from sqlalchemy import Row, func
 from etl_core.model.loads import digest
 from etl_lineage.db.provider_row import Provider
 from etl_lineage.db.tables import steps
-from etl_lineage.ingest.events import Dataset, Event, Job
+from etl_lineage.ingest.events import Dataset, Event, Job, RunFacets
 
 # Each outranks those before it. Spark sends COMPLETE even after FAIL.
 State = Literal["RUNNING", "COMPLETE", "ABORT", "FAIL"]
@@ -55,6 +55,8 @@ class Step:
     application: JobReference | None = None
     has_actions: bool = False
     merge_into: str | None = None
+    # Sentences on what one of the pipeline's runs did.
+    notes: frozenset[str] = frozenset()
     # Ids of datasets.
     inputs: frozenset[str] = frozenset()
     outputs: frozenset[str] = frozenset()
@@ -88,6 +90,7 @@ def step_of(event: Event, job: Job) -> Step:
         step,
         state=next((state for state in _STATES if state == event.event_type), "RUNNING"),
         error=(event.run.facets.error_message.message or "")[:_MAX_ERROR_LENGTH] or None,
+        notes=frozenset(_notes(event, event.run.facets)),
     )
     facet = event.run.facets.parent
     if not facet or facet.run.run_id.lower() == own.run_id:
@@ -102,6 +105,14 @@ def step_of(event: Event, job: Job) -> Step:
         scheduler = JobReference(False, facet.root.job.namespace, facet.root.job.name, run_id)
         scheduler = scheduler._replace(run_id="") if run_id == parent.run_id else scheduler
     return replace(step, application=parent._replace(first_hand=False), parent=scheduler)
+
+
+def _notes(event: Event, facets: RunFacets) -> Iterator[str]:
+    if facets.task and facets.task.message and not facets.error_message.message:
+        yield facets.task.message
+    if facets.load:
+        yield from (f"Read as {name}." for file in event.inputs[:1] if (name := file.facets.storage.file_format))
+        yield from (f"Widened {one.column} from {one.was} to {one.becomes}." for one in facets.load.widened_columns)
 
 
 def _is_spark_action(event: Event, job: Job, parent: JobReference) -> bool:
@@ -139,6 +150,7 @@ def merge(old: Step | None, new: Step) -> Step:
         application=_greater(old.application, new.application),
         has_actions=old.has_actions or new.has_actions,
         merge_into=_greater(old.merge_into, new.merge_into),
+        notes=old.notes | new.notes,
         inputs=old.inputs | new.inputs,
         outputs=old.outputs | new.outputs,
         stated=new.stated if old.stated is None else old.stated | (new.stated or frozenset()),

@@ -16,7 +16,17 @@ from etl_core.model.loads import digest
 from etl_lineage.db.database import Database
 from etl_lineage.db.provider_row import Origin, Provider, lock_provider
 from etl_lineage.db.statements import PendingRows, in_parts, rows_where
-from etl_lineage.db.tables import datasets, edges, events, links, mentions, providers, replacements, steps
+from etl_lineage.db.tables import (
+    datasets,
+    edges,
+    events,
+    links,
+    mentions,
+    providers,
+    replacements,
+    steps,
+    table_changes,
+)
 from etl_lineage.errors import InvalidError, NotFoundError, TooLargeError
 from etl_lineage.ingest.datasets import dataset_id, read_datasets, record_datasets, rejoin_namesakes, resolve_again
 from etl_lineage.ingest.edges import ENDS, EdgeRow, Pair, column_mappings, delete_edges, put_edges, stated_pairs
@@ -33,6 +43,7 @@ from etl_lineage.ingest.steps import (
     step_row,
     steps_by_id,
 )
+from etl_lineage.ingest.table_changes import is_replaced, record_table_changes
 
 _APPLIED_AT_ONCE = 50
 _IS_WAITING = events.c.applied == false()
@@ -73,7 +84,7 @@ def receive(
 
 def forget_derived(connection: Connection, provider: Provider) -> None:
     """Deletes all that was derived from a locked provider's events, and puts the events in its backlog."""
-    for table in (links, edges, mentions, replacements, steps, datasets):
+    for table in (links, edges, mentions, replacements, table_changes, steps, datasets):
         connection.execute(delete(table).where(table.c.provider_id == provider.id))
     connection.execute(update(events).where(events.c.provider_id == provider.id).values(applied=False))
 
@@ -125,7 +136,8 @@ def apply_event(changes: PendingRows, provider: Provider, stray_hint: str, event
         return dataset_id(provider, stray_hint, named)
 
     described = [*outputs_of(event), *([event.dataset] if event.dataset and event.dataset.name else [])]
-    mappings = column_mappings(described, event.job) if provider.column_lineage else {}
+    has_columns = provider.column_lineage and not is_replaced(changes.connection, provider, event)
+    mappings = column_mappings(described, event.job) if has_columns else {}
     stated = stated_pairs(event.job) if event.job else None
     named = [*event.inputs, *described, *chain(*mappings), *chain(*stated or ())]
     ends, namesake_ids = record_datasets(changes, provider, stray_hint, named)
@@ -143,11 +155,8 @@ def apply_event(changes: PendingRows, provider: Provider, stray_hint: str, event
         own | {"id": digest(own_id, subject), "step_id": own_id, "subject_id": subject} for subject in subjects
     ]
     changes.put(mentions, mentioned, replace=False)
-    if event.run:
-        by = own | {"by_run_id": str(event.run.run_id)}
-        changes.put(
-            replacements, [by | {"id": step_id(provider.id, run.lower())} for run in event.run.facets.load.replaces]
-        )
+    if not stray_hint:
+        record_table_changes(changes, provider, event)
     return Applied(own_id, namesake_ids)
 
 

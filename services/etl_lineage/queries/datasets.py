@@ -1,42 +1,40 @@
-"""Searching for datasets, listing a folder's files, and reporting the datasets that match no catalog."""
+"""Searching for datasets, and reporting those that match no catalog."""
 
 from typing import Any
 
 from sqlalchemy import Connection, Row, func, or_, select, union
 
-from etl_lineage.catalogs.resolution import location_uri, uri_key
+from etl_lineage.catalogs.resolution import uri_key
 from etl_lineage.db.provider_row import providers_of
 from etl_lineage.db.statements import rows_where
-from etl_lineage.db.tables import catalog_tables, connectors, datasets
+from etl_lineage.db.tables import catalog_tables, connectors, datasets, mentions
+from etl_lineage.ingest.steps import step_id
 from etl_lineage.queries.paging import Query, page_of
-from etl_lineage.validation import Key, Text, Uri
+from etl_lineage.validation import Key, Pasted, Text, as_run_id
 
 
 class SearchQuery(Query):
-    q: Text = ""
+    q: Pasted[Text] = ""
 
 
 class CoverageQuery(Query):
     provider_key: Key | None = None
 
 
-class FilesQuery(Query):
-    dataset: Uri
-
-
 def search_datasets(connection: Connection, query: SearchQuery) -> dict[str, Any]:
-    """Catalog tables, and whatever else events have named, such as single files."""
+    """Catalog tables, and whatever else events have named, such as single files. A run's id finds what it named."""
+    provider_ids = providers_of(connection, query.workspace_id)
+    is_match = datasets.c.uri.icontains(query.q, autoescape=True)
+    if run_id := as_run_id(query.q):
+        of_run = mentions.c.step_id.in_([step_id(provider_id, run_id) for provider_id in provider_ids])
+        is_match |= datasets.c.id.in_(select(mentions.c.subject_id).where(of_run))
     own = select(connectors.c.id).where(connectors.c.workspace_id == query.workspace_id)
     cataloged = select(catalog_tables).where(catalog_tables.c.connector_id.in_(own))
     found = union(
         cataloged.with_only_columns(catalog_tables.c.uri).where(
             or_(*(catalog_tables.c[field].icontains(query.q, autoescape=True) for field in ("uri", "name")))
         ),
-        select(datasets.c.uri).where(
-            datasets.c.provider_id.in_(providers_of(connection, query.workspace_id)),
-            datasets.c.stray_hint == "",
-            datasets.c.uri.icontains(query.q, autoescape=True),
-        ),
+        select(datasets.c.uri).where(datasets.c.provider_id.in_(provider_ids), datasets.c.stray_hint == "", is_match),
     ).subquery()
     rows, token = page_of(connection, query, select(found.c.uri), [found.c.uri])
 
@@ -51,14 +49,6 @@ def search_datasets(connection: Connection, query: SearchQuery) -> dict[str, Any
     for row in connection.execute(cataloged.where(catalog_tables.c.uri.in_(uris))):
         described[row.uri] = {"name": row.name, "resolution": "resolved", "part_of": None, "columns": row.columns}
     return {"datasets": [{"uri": uri, **described[uri]} for uri in uris if uri in described], "next_page_token": token}
-
-
-def read_files(connection: Connection, query: FilesQuery) -> dict[str, Any]:
-    """The files and partitions that events have named, and that the graph folds into this folder or table."""
-    inside = datasets.c.part_of_key == uri_key(query.workspace_id, location_uri(query.dataset))
-    rows, token = page_of(connection, query, select(datasets.c.uri).where(inside).distinct(), [datasets.c.uri])
-    total = connection.scalar(select(func.count(datasets.c.uri_key.distinct())).where(inside))
-    return {"total": total, "files": [{"uri": row.uri} for row in rows], "next_page_token": token}
 
 
 def read_coverage(connection: Connection, query: CoverageQuery) -> dict[str, Any]:
@@ -84,15 +74,16 @@ def _why(row: Row[Any]) -> dict[str, str]:
     if row.stray_hint:
         return {
             "reason": "connector_not_bound",
-            "remedy": f"Its events came with connector_id {row.stray_hint}, which the provider does not bind. "
-            "Correct the receiver URL, or bind that connector.",
+            "remedy": f"Its events came with connector_id {row.stray_hint}, which is not one of the provider's "
+            "connectors. Copy the receiver URL from the provider's settings into the job that sends them.",
         }
     if row.candidates:
         return {
             "reason": "ambiguous",
-            "remedy": f"It matches {len(row.candidates)} tables. Narrow the connectors until only one claims it.",
+            "remedy": f"It matches {len(row.candidates)} tables. Edit the connectors so that only one lists it.",
         }
     return {
         "reason": "no_match",
-        "remedy": "No connector that the provider binds has it. Sync them, declare its folder, or bind another.",
+        "remedy": "It is in none of the tables and folders that the provider's connectors list. Sync them if it is "
+        "new. Otherwise add its folder to one of them, or give the provider the connector that lists it.",
     }

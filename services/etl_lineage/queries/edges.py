@@ -12,6 +12,7 @@ from etl_lineage.db.statements import rows_where
 from etl_lineage.db.tables import ORDER_LENGTH, datasets, edges, links, steps
 from etl_lineage.ingest.datasets import read_datasets
 from etl_lineage.ingest.steps import SHORT_SUMMARY, Step, step_id, steps_by_id
+from etl_lineage.queries.files import key_of, still_feeds, was_loaded
 from etl_lineage.queries.paging import Query, merged_page_of, page_of
 from etl_lineage.queries.runs import job_of, parent_of, replaced_by
 from etl_lineage.validation import Uri
@@ -35,6 +36,7 @@ def read_edges(connection: Connection, query: Query) -> dict[str, Any]:
         .join_from(edges, source, edges.c.input_id == source.c.id)
         .join(target, edges.c.output_id == target.c.id)
         .where(source.c.provider_id.in_(providers), edges.c.step_id.is_not(None), edges.c.link_id.is_not(None))
+        .where(still_feeds(source.c.uri_key, target.c.uri_key))
         .distinct()
     )
     rows, token = page_of(connection, query, pairs, [source.c.uri, target.c.uri])
@@ -65,13 +67,23 @@ def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any
         matching = matching.where(links.c.id.in_(select(edges.c.link_id).where(*of_part)))
     found = connection.execute(matching).all()
 
+    providers = providers_of(connection, query.workspace_id)
+    # Google's link for a load says nothing that the load's own run does not.
+    is_new = ~was_loaded(key_of(edges.c.input_id), key_of(edges.c.output_id))
+    imported = {provider.id for provider in providers.values() if provider.origin == "google"}
     # Link by link, since the index is in order only within each.
-    sightings = [select(edges).where(edges.c.link_id == link.id, *of_part) for link in found if not link.has_columns]
+    sightings = [
+        select(edges).where(
+            edges.c.link_id == link.id, *of_part, *[is_new] * (providers[link.provider_id].origin == "google")
+        )
+        for link in found
+        if not link.has_columns
+    ]
     rows, token = merged_page_of(connection, query, sightings, [edges.c.seen_at, edges.c.id], descending=True)
     named_ends = read_datasets(connection, {key for row in rows for key in (row.input_id, row.output_id)})
     seen_in = _read_steps(connection, {row.step_id for row in rows})
     run_keys = {row.id: step_id(row.provider_id, seen_in[row.step_id].shown_under.run_id) for row in rows}
-    runs, providers = _read_steps(connection, set(run_keys.values())), providers_of(connection, query.workspace_id)
+    runs = _read_steps(connection, set(run_keys.values()))
     replaced, evidence = replaced_by(connection, set(run_keys.values())), []
     for row in rows:
         step, provider = seen_in[row.step_id], providers[row.provider_id]
@@ -86,7 +98,8 @@ def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any
                 "run_id": run.job.run_id or None,
                 "state": step.state if run.job.run_id else None,
                 "error": step.error,
-                "replaced_by": replaced.get(run_keys[row.id]),
+                "notes": sorted(step.notes),
+                **replaced[run_keys[row.id]],
                 "rows_read": step.rows_read.get(row.input_id),
                 "rows_written": step.rows_written.get(row.output_id),
                 "parent": parent_of(run),

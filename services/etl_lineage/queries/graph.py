@@ -7,7 +7,7 @@ from itertools import groupby, islice, product
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
-from sqlalchemy import Connection, Row, bindparam, func, literal, select, tuple_
+from sqlalchemy import Connection, Row, bindparam, exists, literal, select, tuple_
 
 from etl_lineage.catalogs.resolution import Node, dataset_uri, location_uri, uri_key
 from etl_lineage.db.provider_row import providers_of
@@ -16,6 +16,7 @@ from etl_lineage.db.tables import catalog_names, datasets, edges, links, steps
 from etl_lineage.errors import NotFoundError
 from etl_lineage.ingest.edges import EVERY_COLUMN
 from etl_lineage.queries.edges import sources_of
+from etl_lineage.queries.files import count_files, is_pipeline_table, key_of, still_feeds
 from etl_lineage.queries.paging import Query, read_token, write_token
 from etl_lineage.validation import Name, Text, Uri
 
@@ -24,6 +25,7 @@ _FAR: dict[End, End] = {"input": "output", "output": "input"}
 _FIRST_READ, _LARGEST_READ = 32, 4096
 # Among more datasets than this, one query first finds those that lead anywhere.
 _MANY = 50
+_STANDS = still_feeds(key_of(edges.c.input_id), key_of(edges.c.output_id))
 
 # The datasets from which a level starts, each with its columns. In the graph of whole datasets, the column is "".
 _Frontier = Mapping[str, set[str]]
@@ -123,11 +125,13 @@ class Walk:
         """Yields a dataset's links, sorted by their far end. The last two values of each row are that sort key."""
         order = [links.c[f"{_FAR[near]}_order"], links.c[f"{_FAR[near]}_key"]]
         query = select(links, *(column.label(None) for column in order)).where(links.c.has_columns == self._has_columns)
+        standing = [] if self._has_columns else [_STANDS]
         if is_part:
-            own = select(edges.c.link_id).where(edges.c[f"{near}_id"].in_(self._part_ids))
+            own = select(edges.c.link_id).where(edges.c[f"{near}_id"].in_(self._part_ids), *standing)
             query = query.where(links.c.id.in_(own))
         else:
             query = query.where(links.c[f"{near}_key"] == uri_key(self._workspace_id, uri))
+            query = query.where(exists().where(edges.c.link_id == links.c.id, *standing))
         place, size = (start.far_order, start.far_key) if start else ("", ""), _FIRST_READ
         while True:
             onwards = query.where(tuple_(*order) >= tuple_(*map(literal, place)))
@@ -159,8 +163,6 @@ _NEAR_ENDS: dict[str, list[End]] = {"upstream": ["output"], "downstream": ["inpu
 # Counting stops here, so that a page costs the same however long the history is.
 _MOST_FILES, _MOST_SIGHTINGS = 1000, 99
 
-_FILES = select(datasets.c.uri_key).where(datasets.c.part_of_key == bindparam("key")).distinct()
-_FILE_COUNT = select(func.count()).select_from(_FILES.order_by(datasets.c.uri_key).limit(_MOST_FILES + 1).subquery())
 _SIGHTINGS = (
     select(edges.c.step_id, edges.c.seen_at)
     .where(edges.c.link_id == bindparam("link"))
@@ -235,8 +237,14 @@ def _described(node: Node) -> dict[str, Any]:
 
 
 def _files(connection: Connection, query: GraphQuery, uri: str) -> dict[str, Any]:
-    count = connection.execute(_FILE_COUNT, {"key": uri_key(query.workspace_id, uri)}).scalar_one()
-    return {"files": min(count, _MOST_FILES), "more_files": count > _MOST_FILES}
+    key = uri_key(query.workspace_id, uri)
+    count, failed = count_files(connection, key, _MOST_FILES + 1)
+    return {
+        "files": min(count, _MOST_FILES),
+        "more_files": count > _MOST_FILES,
+        "failed_files": min(failed, _MOST_FILES),
+        "is_table": is_pipeline_table(connection, key),
+    }
 
 
 def _runs(connection: Connection, edge: Edge, start: _Start) -> dict[str, Any]:
@@ -277,4 +285,4 @@ def _find(connection: Connection, query: GraphQuery) -> _Start:
     for end in ("input", "output"):
         if node := connection.scalar(select(links.c[end]).where(links.c[f"{end}_key"] == key).limit(1)):
             return _Start(uri, [node])
-    raise NotFoundError("dataset: no catalog or event of the workspace names it. Try GET /v1/lineage/datasets?q=.")
+    raise NotFoundError("dataset: no table, folder or file has that name. Search with GET /v1/lineage/datasets?q=.")

@@ -1,7 +1,7 @@
 """Runs, newest first. A Spark application is one run, with the edges of each of its actions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -15,16 +15,17 @@ from etl_lineage.ingest.datasets import read_datasets
 from etl_lineage.ingest.edges import DatasetRow
 from etl_lineage.ingest.steps import MAX_LISTED, SHORT_SUMMARY, JobReference, State, Step, job_key, step_from, step_id
 from etl_lineage.queries.paging import Query, page_of
-from etl_lineage.validation import Key, Label, Name, Time, Uri
+from etl_lineage.validation import Key, Label, Name, Pasted, Time, Uri, as_run_id
 
 
 class RunsQuery(Query):
     provider_key: Key | None = None
     # With it, the run's lists are whole.
-    run_id: Label | None = None
-    job: Name | None = None
+    run_id: Pasted[Label] | None = None
+    job: Pasted[Name] | None = None
     state: State | None = None
-    dataset: Uri | None = None
+    # A URI, or the end of one, such as a file's name.
+    dataset: Pasted[Uri] | None = None
     # Of the run's start.
     since: Time | None = None
     until: Time | None = None
@@ -33,7 +34,9 @@ class RunsQuery(Query):
 def read_runs(connection: Connection, query: RunsQuery) -> dict[str, Any]:
     providers = providers_of(connection, query.workspace_id)
     chosen = [provider.id for provider in providers.values() if query.provider_key in (None, provider.key)]
-    listed = select(steps.c.id, steps.c.provider_id, steps.c.started_at, SHORT_SUMMARY).where(*_filters(query, chosen))
+    listed = select(steps.c.id, steps.c.provider_id, steps.c.started_at, SHORT_SUMMARY).where(
+        *_filters(connection, query, chosen)
+    )
     rows, token = page_of(connection, query, listed, [steps.c.started_at, steps.c.id], descending=True)
 
     run_keys, most = [row.id for row in rows], None if query.run_id else MAX_LISTED
@@ -53,7 +56,8 @@ def read_runs(connection: Connection, query: RunsQuery) -> dict[str, Any]:
                 "job": job_of(run.job),
                 "state": run.state,
                 "error": run.error,
-                "replaced_by": replaced.get(row.id),
+                "notes": sorted(run.notes),
+                **replaced[row.id],
                 "started_at": run.started_at,
                 "updated_at": run.updated_at,
                 "parent": parent_of(run),
@@ -73,17 +77,20 @@ def parent_of(run: Step) -> dict[str, Any] | None:
     return {"run_id": run.parent.run_id or None, "job": job_of(run.parent)} if run.parent else None
 
 
-def replaced_by(connection: Connection, run_keys: Iterable[str]) -> dict[str, str]:
-    return {row.id: row.by_run_id for row in rows_where(connection, replacements.c.id, run_keys)}
+def replaced_by(connection: Connection, run_keys: Collection[str]) -> dict[str, dict[str, str | None]]:
+    """For each run, the one that took its rows out of the table, and that one's kind if it is a task."""
+    found = {row.id: (row.by_run_id, row.by_task) for row in rows_where(connection, replacements.c.id, run_keys)}
+    fields = ("replaced_by", "removed_by_task")
+    return {key: dict(zip(fields, found.get(key, (None, None)), strict=True)) for key in run_keys}
 
 
-def _filters(query: RunsQuery, provider_ids: Sequence[str]) -> Iterator[ColumnElement[bool]]:
+def _filters(connection: Connection, query: RunsQuery, provider_ids: Sequence[str]) -> Iterator[ColumnElement[bool]]:
     yield steps.c.workspace_id == query.workspace_id
     yield steps.c.is_listed == true()
     if query.provider_key:
         yield steps.c.provider_id.in_(provider_ids)
     if query.run_id:
-        yield steps.c.id.in_([step_id(provider, query.run_id.lower()) for provider in provider_ids])
+        yield steps.c.id.in_([step_id(provider, as_run_id(query.run_id) or query.run_id) for provider in provider_ids])
     if query.job:
         yield steps.c.job_key == job_key(query.workspace_id, query.job)
     if query.state:
@@ -95,6 +102,9 @@ def _filters(query: RunsQuery, provider_ids: Sequence[str]) -> Iterator[ColumnEl
     if query.dataset:
         key, step = uri_key(query.workspace_id, location_uri(query.dataset)), steps.alias()
         named = select(datasets.c.id).where(or_(datasets.c.uri_key == key, datasets.c.part_of_key == key))
+        if "://" not in query.dataset and not connection.scalar(select(named.exists())):
+            is_its_end = datasets.c.uri.iendswith(f"/{query.dataset.strip('/')}", autoescape=True)
+            named = select(datasets.c.id).where(datasets.c.provider_id.in_(provider_ids), is_its_end)
         naming = select(mentions.c.step_id).where(mentions.c.subject_id.in_(named))
         yield steps.c.id.in_(select(step.c.run_key).where(step.c.id.in_(naming)))
 

@@ -151,10 +151,10 @@ paths:
         - *size
         - *token
         - &only { name: provider_key, in: query, schema: *text }
-        - { name: run_id, in: query, description: "With it, the run's lists are never truncated.", schema: *text }
+        - { name: run_id, in: query, description: "Or a row's _load_id. With it, the run's lists are never truncated.", schema: *text }
         - { name: job, in: query, description: The job's whole name., schema: *text }
         - { name: state, in: query, schema: &state { enum: [RUNNING, COMPLETE, ABORT, FAIL] } }
-        - { name: dataset, in: query, description: A URI that the run names or a folder of such., schema: *text }
+        - { name: dataset, in: query, description: "A URI that the run names, its folder, or its end, such as a file's name.", schema: *text }
         - { name: since, in: query, description: Started at or after this., schema: &time { type: [string, "null"], format: date-time } }
         - { name: until, in: query, description: Started before this., schema: *time }
       responses:
@@ -200,7 +200,9 @@ paths:
                         connector_kind: *optional
                         resolution: &resolution { enum: [resolved, unresolved, quarantined] }
                         part_of: *optional
-                        files: { type: integer, description: "Files and partitions folded into it, up to 1,000." }
+                        files: { type: integer, description: "Its files and partitions, less the failed and unloaded. Up to 1,000." }
+                        failed_files: *integer
+                        is_table: { type: boolean, description: Whether the pipeline writes it. }
                         more_files: *flag
                   edges:
                     items:
@@ -259,7 +261,9 @@ paths:
                         run_id: *optional
                         state: { type: [string, "null"], description: "In a Spark application, that of the action." }
                         error: *optional
+                        notes: &notes { items: *text, description: What one of the pipeline's runs did. }
                         replaced_by: *optional
+                        removed_by_task: *optional
                         rows_read: &count { type: [integer, "null"] }
                         rows_written: *count
                         parent: &parent { type: [object, "null"], properties: { run_id: *optional, job: *job } }
@@ -291,15 +295,31 @@ paths:
         default: *error
   /v1/lineage/files:
     get:
-      summary: The files and partitions that the graph folds into one folder or table
-      parameters: [*workspace, *size, *token, { name: dataset, in: query, required: true, schema: *text }]
+      summary: The files and partitions of a folder, or the files that the pipeline has sent to a table
+      parameters:
+        - *workspace
+        - *size
+        - *token
+        - { name: dataset, in: query, required: true, schema: *text }
+        - { name: state, in: query, schema: { enum: [failed] } }
       responses:
         "200":
           description: By URI.
           content:
             application/json:
               schema:
-                properties: { total: *integer, files: { items: { properties: { uri: *text } } }, next_page_token: *optional }
+                properties:
+                  total: *integer
+                  loaded: { type: integer, description: How many of them have rows in a table now. }
+                  failed: *integer
+                  rows: { type: integer, description: The rows that they have there. }
+                  files:
+                    items:
+                      properties:
+                        uri: *text
+                        state: { enum: [loaded, failed, unloaded, replaced, null], description: Null unless the pipeline read it. }
+                        rows: *count
+                  next_page_token: *optional
         default: *error
   /v1/lineage/coverage:
     get:
@@ -388,7 +408,9 @@ components:
         job: *job
         state: *state
         error: *optional
-        replaced_by: { type: [string, "null"], description: The run of the load that replaced this load's rows. }
+        replaced_by: { type: [string, "null"], description: The run of the load or task that took this load's rows out. }
+        removed_by_task: { type: [string, "null"], description: "That task's kind, such as unload." }
+        notes: *notes
         truncated: { type: boolean, description: "Its lists hold only 100 entries, or only what 100 actions did." }
         started_at: *time
         updated_at: *time
