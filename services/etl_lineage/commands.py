@@ -60,7 +60,7 @@ def sync(database_url: str, workspace: str | None, as_json: bool) -> None:
             if not as_json:
                 print(_sync_line(connector), flush=True)
         if expired := apply_retention(service, workspace):
-            print(f"Deleted {expired} runs and imported links that were past the retention.", file=sys.stderr)
+            print(f"Deleted {expired} expired runs and imported links.", file=sys.stderr)
     if as_json:
         print(json.dumps(synced, default=str))
     elif not synced:
@@ -72,10 +72,10 @@ def sync(database_url: str, workspace: str | None, as_json: bool) -> None:
 def _sync_line(connector: dict[str, Any]) -> str:
     name = f"{connector['workspace_id']} {connector['name']!r}"
     if connector["error"]:
-        return f"{name}: failed, and the last good catalog is kept. {connector['error']}"
+        return f"{name}: could not be read, so its earlier list of tables is kept. {connector['error']}"
     line, imported = f"{name}: synced. Tables: {connector['tables']}.", connector["google_lineage"]
     if count := connector["skipped"]["count"]:
-        line += f" Denied, and skipped: {count}, such as {connector['skipped']['names'][0]}."
+        line += f" Skipped for lack of access: {count}, such as {connector['skipped']['names'][0]}."
     if imported["status"] == "unavailable":
         return f"{line} Google's lineage is unavailable. {imported['reason']}"
     return f"{line} Links from Google: {imported['links']}." if imported["status"] == "available" else line

@@ -23,7 +23,7 @@ from etl_core.state.bucket import Bucket, Stored
 from etl_core.state.commits import create_commit, seal_commit, shared_manifest
 from etl_core.state.documents import decode, encode, skipping_unreadable
 from etl_core.state.journal import JOURNALS, Journal, decode_entries, entry_name, journal_folder
-from etl_core.state.outbox import Announcement, Announcements
+from etl_core.state.outbox import Announced, Announcement, Announcements
 from etl_core.state.plans import Plan
 from etl_core.state.queue import Queue, Ticket
 from etl_core.state.tasks import Tasks
@@ -240,7 +240,7 @@ class Ledger:
                 return progress.last
             # Written first, so that no crash can end a load and lose its lineage.
             error = manifest.failed.error if manifest.failed else None
-            self.announce(load, progress.entries[0].at, progress.last.batch_id, error, lineage)
+            self.announce((load, progress.entries[0].at, progress.last.batch_id, error, ()), lineage)
             is_first = not self.root and journal.length == len(progress.entries)
             if self.end(journal, [last := replace(self._last_entry(manifest, progress.last), is_first=is_first)]):
                 return last
@@ -252,7 +252,7 @@ class Ledger:
             load, journal = manifest.load, known.get(manifest.load.id)
             if load.commit and journal and (progress := journal.progress(load)):
                 error = manifest.failed.error if manifest.failed else None
-                together[load.id] = (load, progress.entries[0].at, progress.last.batch_id, error)
+                together[load.id] = (load, progress.entries[0].at, progress.last.batch_id, error, ())
         self.announce_together(list(together.values()), lineage)
 
         def finish(one: Manifest) -> Entry:
@@ -260,7 +260,7 @@ class Ledger:
 
         return self.state.each(finish, manifests)
 
-    def announce_together(self, loads: Sequence[tuple[Load, datetime, str | None, str | None]], lineage: str) -> None:
+    def announce_together(self, loads: Sequence[Announced], lineage: str) -> None:
         """As `announce`, for loads in shared commits. The clean-up of manifests does not see what is announced so."""
         pages = [
             Announcements(tuple(Announcement(receiver, *one) for one in loads[start : start + _ANNOUNCED_TOGETHER]))
@@ -269,10 +269,10 @@ class Ledger:
         ]
         self.state.each(lambda page: self.state.write(page.name, encode(page)), pages)
 
-    def announce(self, load: Load, started_at: datetime, batch_id: str | None, error: str | None, lineage: str) -> None:
+    def announce(self, load: Announced, lineage: str) -> None:
         """Puts the load in the outbox. A rebuild's loads go there only when the swap brings them into this ledger."""
         for receiver in () if self.root else RECEIVERS[lineage]:
-            announcement = Announcement(receiver, load, started_at, batch_id, error)
+            announcement = Announcement(receiver, *load)
             self.state.write(announcement.name, encode(announcement))
 
     def end(self, journal: Journal, last_entries: Sequence[Entry]) -> int:

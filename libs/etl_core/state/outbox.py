@@ -1,19 +1,22 @@
 """Lineage and messages that have still to be delivered. Each receiver has its own folder, so none waits for another."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from etl_core import objects
-from etl_core.config.feed import DestinationName
+from etl_core.config.feed import is_scratch
 from etl_core.config.lineage import Receiver
 from etl_core.model.history import Entry
 from etl_core.model.loads import Load, digest
-from etl_core.model.tasks import TaskOutcome
+from etl_core.model.tasks import TableChange, Task, TaskOutcome
 from etl_core.state.bucket import Stored
 from etl_core.state.documents import decode
 
 OUTBOX = objects.LINEAGE.prefix()
 MESSAGES = objects.MESSAGES.prefix()
+# Their ids take 400 kB of it.
+_REMOVED_IN_AN_EVENT = 10_000
 
 
 @dataclass(frozen=True)
@@ -26,10 +29,16 @@ class Announcement:
     batch_id: str | None
     # Outranks the manifest, which does not know when BigQuery has refused its rows.
     error: str | None = None
+    # For a rebuild's load: the id of the load whose place it took at the swap.
+    replaces: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
         return objects.LINEAGE.name(self.receiver, self.load.id)
+
+
+# The fields of an Announcement after its receiver.
+Announced = tuple[Load, datetime, str | None, str | None, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -44,13 +53,31 @@ class Announcements:
 
 
 @dataclass(frozen=True)
-class RefreshAnnouncement:
-    """The lineage event of a stored current table's refresh, which is still to be sent."""
+class TaskAnnouncement:
+    """The lineage event of an ended task on one table, which is still to be sent."""
 
+    # In hexadecimal. It is the event's run id.
+    id: str
     task_id: str
-    feed: str
-    destination: DestinationName
+    kind: str
     at: datetime
+    state: str
+    message: str
+    table: TableChange
+
+
+def task_announcements(task: Task, outcome: TaskOutcome, now: datetime) -> Iterator[TaskAnnouncement]:
+    """One for each table that the task changed or failed to change, and more if it removed very many loads."""
+    # Only a widening has a schema's version, and BigQuery widens a table with no count of files or rows.
+    has_changed = task.schema_version if task.kind == "rewrite" else outcome.files or outcome.rows
+    if not (task.spec.changes and (has_changed or outcome.state != "done")) or is_scratch(task.feed.name):
+        return
+    own = (TableChange(task.feed.name, task.feed.destination),) if task.spec.is_of_one_feed else ()
+    for table in outcome.tables or own:
+        for start in range(0, len(table.removed_loads) or 1, _REMOVED_IN_AN_EVENT):
+            part = replace(table, removed_loads=table.removed_loads[start : start + _REMOVED_IN_AN_EVENT])
+            run = digest(task.id, table.feed, table.destination, start)
+            yield TaskAnnouncement(run, task.id, task.kind, now, outcome.state, outcome.message, part)
 
 
 def announcements_in(stored: Stored) -> tuple[Announcement, ...]:

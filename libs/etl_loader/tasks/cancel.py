@@ -23,6 +23,8 @@ class LoadCancellation(TaskRun):
             return self.step.end(TaskOutcome("failed", reason))
         # A refresh may have read some of its rows before they were withdrawn.
         mark_outdated(self.job.ledger.state, self.task.feed, self.task.id)
+        if last.state == "failed" and not last.batch_id:  # No job has had it, so none has announced it.
+            self.job.ledger.announce((load, last.at, None, last.reason, ()), self.job.plan.stage.settings.lineage)
         self._leave_queue(last)
         if last.state == "loaded":
             message = f"{name} had reached its table already, and is loaded. `lakedrop unload` takes it out."

@@ -18,6 +18,7 @@ from etl_core.model.unloads import readable_copy
 from etl_core.state.activity import Activity, EndedIndex
 from etl_core.state.bucket import copy_tree, delete_prefix, stored_generations
 from etl_core.state.documents import collecting_unreadable, decode, encode
+from etl_core.state.outbox import Announced
 from etl_core.state.queue import Ticket
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.protocol import SwapAbandonedError
@@ -251,19 +252,22 @@ class Rebuild(TaskRun):
         for old, new in zip(loads.old, loads.new, strict=True):
             by_name[old.file.name].append(replace(new, supersedes=(old.id,)))
 
-        lineage, shared = self.job.plan.stage.settings.lineage, [one for one in loads.new if one.load.commit]
-        ledger.announce_together([(one.load, one.at, one.batch_id, one.reason) for one in shared], lineage)
+        def announced(one: Entry) -> Announced:
+            return one.load, one.at, one.batch_id, one.reason, one.supersedes
+
+        lineage, swapped = self.job.plan.stage.settings.lineage, [one for some in by_name.values() for one in some]
+        ledger.announce_together([announced(one) for one in swapped if one.load.commit], lineage)
 
         def record(entries: list[Entry]) -> None:
             for entry in entries:
                 while not (journal := ledger.journal(entry.load.file.name)).progress(entry.load):
                     if not entry.load.commit:
-                        ledger.announce(entry.load, entry.at, entry.batch_id, entry.reason, lineage)
+                        ledger.announce(announced(entry), lineage)
                     if ledger.end(journal, [entry]):
                         break
 
         ledger.state.each(record, by_name.values())
-        EndedIndex(ledger.state).add([entry for entries in by_name.values() for entry in entries], ledger.clock.now())
+        EndedIndex(ledger.state).add(swapped, ledger.clock.now())
         dropped = {entry.load.file.name for entry in loads.new if entry.state == "failed"}
         self.queue_orphans(ledger.state.each(ledger.history, dropped))
 

@@ -20,7 +20,4 @@ class Refresh(TaskRun):
             files = refresh(self.job, feed, self.task.id, lambda: self.is_current)
         except ForeignTableError as error:
             return self.step.end(TaskOutcome("failed", f"{name} was not refreshed. {error}"))
-        event = encode(RefreshAnnouncement(self.task.id, feed.name, feed.destination, self.job.ledger.clock.now()))
-        for receiver in RECEIVERS[self.job.plan.stage.settings.lineage] if files else ():
-            self.job.ledger.state.write(objects.REFRESH_LINEAGE.name(receiver, self.task.id), event)
         return self.step.end(TaskOutcome("done", f"Refreshed {name}." if files else f"{name} is up to date.", files))

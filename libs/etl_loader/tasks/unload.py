@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import DestinationName, Feed
 from etl_core.model.history import Entry, History
 from etl_core.model.loads import Load
-from etl_core.model.tasks import Step, TaskOutcome
+from etl_core.model.tasks import Step, TableChange, TaskOutcome
 from etl_core.model.unloads import unload_entries
 from etl_core.state.activity import EndedIndex
 from etl_core.state.bucket import delete_prefix
@@ -62,7 +62,7 @@ class Unload(TaskRun):
             return self.step.then("unload", waits_for=_unfinished(left), tables=tuple(sorted(tables)))
         rows = _row_count(files)
         message = f"Unloaded {len(files):,} file(s), and removed {rows:,} row(s)."
-        return self.step.end(TaskOutcome("done", message, len(files), rows, feeds=_feeds(files)))
+        return self.step.end(TaskOutcome("done", message, len(files), rows, feeds=_feeds(files), tables=_tables(files)))
 
     def stop(self) -> Step:
         """Follows a cancellation. Files that have all their rows stay loaded, and the others are unloaded in full."""
@@ -85,7 +85,7 @@ class Unload(TaskRun):
         message = f"The unload was cancelled after {done:,} of {len(files):,} file(s). The others are as they were."
         if any(one.load.id in whole and one.counts.rows for file in files for one in file.rows(file.marked)):
             message += " Release 0.2.0 marked some as unloaded whose rows are still there: rebuild their feed."
-        return self.step.end(TaskOutcome("cancelled", message, done, rows, feeds=_feeds(files)))
+        return self.step.end(TaskOutcome("cancelled", message, done, rows, feeds=_feeds(files), tables=_tables(files)))
 
     @cached_property
     def _requested(self) -> list[list[Load]]:
@@ -147,6 +147,18 @@ def _unfinished(files: Iterable[_File]) -> tuple[Load, ...]:
 
 def _row_count(files: Iterable[_File]) -> int:
     return sum(entry.counts.rows for file in files for entry in file.rows(file.marked))
+
+
+def _tables(files: Iterable[_File]) -> tuple[TableChange, ...]:
+    """For each table, the loads that are unloaded: those that had rows, and those that had failed."""
+    removed = defaultdict[tuple[str, DestinationName], list[str]](list)
+    for file in files:
+        for mark in file.marked:
+            loads = (entry.load for entry in file.history.entries if entry.state == "failed")
+            # The mark's own load, but for the epoch.
+            failed = (load.id for load in loads if replace(load, epoch=mark.load.epoch, rebuild="").id == mark.load.id)
+            removed[mark.load.feed, mark.load.destination] += [*mark.supersedes, *failed]
+    return tuple(TableChange(*table, tuple(loads)) for table, loads in removed.items())
 
 
 def _feeds(files: Iterable[_File]) -> tuple[str, ...]:

@@ -61,11 +61,8 @@ def _is_repeated() -> list[ColumnElement[bool]]:
     action, later, own, successor = steps.alias(), edges.alias(), table_changes, table_changes.alias()
     is_seen_again = exists().where(later.c.link_id == edges.c.link_id, later.c.seen_at > edges.c.seen_at)
     has_edge = exists().where(action.c.run_key == steps.c.id, edges.c.step_id == action.c.id).correlate(steps)
-    is_reloaded = exists().where(
-        replacements.c.id == own.c.load_id,
-        successor.c.file_key == own.c.file_key,
-        successor.c.ended_at > own.c.ended_at,
-    )
+    is_followed = exists().where(successor.c.file_key == own.c.file_key, successor.c.ended_at > own.c.ended_at)
+    is_reloaded = is_followed & exists().where(replacements.c.id == own.c.id)
     is_ours = exists().where(own.c.id == steps.c.id)
     return [
         steps.c.is_listed == true(),

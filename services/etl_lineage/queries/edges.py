@@ -73,9 +73,7 @@ def read_evidence(connection: Connection, query: EvidenceQuery) -> dict[str, Any
     imported = {provider.id for provider in providers.values() if provider.origin == "google"}
     # Link by link, since the index is in order only within each.
     sightings = [
-        select(edges).where(
-            edges.c.link_id == link.id, *of_part, *[is_new] * (providers[link.provider_id].origin == "google")
-        )
+        select(edges).where(edges.c.link_id == link.id, *of_part, is_new if link.provider_id in imported else true())
         for link in found
         if not link.has_columns
     ]

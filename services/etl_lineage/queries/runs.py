@@ -34,9 +34,8 @@ class RunsQuery(Query):
 def read_runs(connection: Connection, query: RunsQuery) -> dict[str, Any]:
     providers = providers_of(connection, query.workspace_id)
     chosen = [provider.id for provider in providers.values() if query.provider_key in (None, provider.key)]
-    listed = select(steps.c.id, steps.c.provider_id, steps.c.started_at, SHORT_SUMMARY).where(
-        *_filters(connection, query, chosen)
-    )
+    listed = select(steps.c.id, steps.c.provider_id, steps.c.started_at, SHORT_SUMMARY)
+    listed = listed.where(*_filters(connection, query, chosen))
     rows, token = page_of(connection, query, listed, [steps.c.started_at, steps.c.id], descending=True)
 
     run_keys, most = [row.id for row in rows], None if query.run_id else MAX_LISTED

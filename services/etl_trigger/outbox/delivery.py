@@ -19,13 +19,14 @@ from etl_core.config.lineage import Receiver
 from etl_core.config.stage import Stage
 from etl_core.errors import FormatError, LakedropError, OutOfTimeError, UnavailableError
 from etl_core.logs import log
+from etl_core.model.loads import Failed, Manifest
 from etl_core.state.bucket import Stored
 from etl_core.state.documents import decode, encode
 from etl_core.state.iceberg import table_folder
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement, RefreshAnnouncement, announcements_in
+from etl_core.state.outbox import MESSAGES, OUTBOX, Announcement, TaskAnnouncement, announcements_in
 from etl_loader.schema.store import SchemaStore, with_columns
-from etl_trigger.outbox.lineage_event import Json, load_event, refresh_event
+from etl_trigger.outbox.lineage_event import Json, load_event, task_event
 from etl_trigger.outbox.senders import Connect, Sender
 from etl_trigger.outbox.topic import Topic
 
@@ -67,9 +68,9 @@ class Delivery:
     def _send_lineage(self, sender: Sender, stored: Stored) -> None:
         """Sends an object's events. Those of a page that fail while others pass become objects of their own."""
         state = self._ledger.state
-        if stored.name.endswith(".refresh"):
-            refresh = decode(RefreshAnnouncement, stored.text, stored.name)
-            sender.send(refresh_event(self._stage, refresh, partial(table_folder, state)))
+        if stored.name.endswith(".task"):
+            task = decode(TaskAnnouncement, stored.text, stored.name)
+            sender.send(task_event(self._stage, task, partial(table_folder, state)))
             return
         items = announcements_in(stored)
         events = list(self._events(items))
@@ -95,7 +96,10 @@ class Delivery:
         state = self._ledger.state
         schema, iceberg_folder = cache(SchemaStore.version), cache(partial(table_folder, state))
         for announcement in announcements:
-            if (manifest := self._ledger.manifest(load := announcement.load)) is None:
+            manifest = self._ledger.manifest(load := announcement.load)
+            if manifest is None and announcement.error and not announcement.batch_id:  # Cancelled before it ran.
+                manifest = Manifest(load, "", announcement.started_at, failed=Failed(announcement.error))
+            if manifest is None:
                 continue  # A late run has written the announcement again, after it was delivered.
             # Its table may have been dropped since, with the schema. The event then has no columns.
             with suppress(FormatError):

@@ -1,4 +1,4 @@
-"""The OpenLineage events of a load and of a refresh."""
+"""The OpenLineage events of loads and tasks."""
 
 import json
 import re
@@ -14,9 +14,11 @@ from etl_core.config.globs import fixed_folder
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import table_location
 from etl_core.lineage.spark_properties import NAMESPACE
-from etl_core.model.loads import STAGING, Load, Manifest, Staged, digest
-from etl_core.state.outbox import Announcement, RefreshAnnouncement
+from etl_core.model.loads import STAGING, Load, Manifest, Staged
+from etl_core.model.task_kinds import TASK_KINDS
+from etl_core.state.outbox import Announcement, TaskAnnouncement
 from etl_core.surrogates import escape_surrogates
+from etl_loader.streams.events import CHANGED_AT, OP, POSITION, UNCHANGED
 
 Json = dict[str, Any]
 
@@ -30,6 +32,9 @@ _CORE = f"{_SPEC}/2-0-2/OpenLineage.json#/$defs"
 _LONGEST_TEXT = 4000
 # Google reads an event as a protocol buffer, where nesting ends at 100 and each level of a schema takes five.
 _DEEPEST_SCHEMA = 10
+_TASK_EVENT_TYPES = {"done": "COMPLETE", "failed": "FAIL", "cancelled": "ABORT"}
+# By what a task changes. The standard has no state for the removal of some rows.
+_LIFECYCLE_STATES = {"table": "OVERWRITE", "columns": "ALTER"}
 
 
 def run_id(load: Load) -> str:
@@ -60,6 +65,9 @@ def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, tab
             keys = keys | manifest.staged.absent_keys
         else:
             job += ".failures"
+    if (feed := stage.loading_feeds.get(load.feed)) and feed.unwrap:
+        # These are worked out from each event, and are no keys of the file.
+        keys = {column: key for column, key in keys.items() if key not in (OP, POSITION, CHANGED_AT, UNCHANGED)}
     return _run(stage, job, load.id, manifest.committed_at, _run_facets(stage, announcement, manifest)) | {
         "eventType": "COMPLETE" if manifest.staged else "FAIL",
         "inputs": inputs,
@@ -70,14 +78,22 @@ def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, tab
     }
 
 
-def refresh_event(stage: Stage, refresh: RefreshAnnouncement, table_folder: Callable[[str], str | None]) -> Json:
-    """The edge from a feed's table to its stored current table."""
-    source, target = (
-        _table(stage, refresh.destination, name, table_folder(name) if refresh.destination == "iceberg" else None)
-        for name in (refresh.feed, f"{refresh.feed}_current")
-    )
-    run = _run(stage, f"{stage.prefix}-etl-refresh-{refresh.feed}", digest(refresh.task_id), refresh.at, {})
-    return run | {"eventType": "COMPLETE", "inputs": [source], "outputs": [target]}
+def task_event(stage: Stage, task: TaskAnnouncement, table_folder: Callable[[str], str | None]) -> Json:
+    """A run whose output is the table that the task worked on. Only a refresh has an input, and so draws an edge."""
+    feed, destination, change = task.table.feed, task.table.destination, TASK_KINDS[task.kind].changes
+
+    def table(name: str) -> Json:
+        return _table(stage, destination, name, table_folder(name) if destination == "iceberg" else None)
+
+    inputs, output = ([table(feed)], table(f"{feed}_current")) if change == "current" else ([], table(feed))
+    if task.state == "done" and (lifecycle := _LIFECYCLE_STATES.get(change)):
+        facet = _facet("1-0-1", "LifecycleStateChangeDatasetFacet", lifecycleStateChange=lifecycle)
+        output["facets"] |= {"lifecycleStateChange": facet}
+    replaces = [str(uuid.UUID(load_id)) for load_id in task.table.removed_loads]
+    own = _own_facet(taskId=task.task_id, kind=task.kind, message=_message(stage, task.message), replaces=replaces)
+    facets = {"lakedrop_task": own} | (_error_facet(stage, task.message) if task.state == "failed" else {})
+    run = _run(stage, f"{stage.prefix}-etl-{task.kind}-{feed}", task.id, task.at, facets)
+    return run | {"eventType": _TASK_EVENT_TYPES[task.state], "inputs": inputs, "outputs": [output]}
 
 
 def _run(stage: Stage, job: str, hex_id: str, at: datetime, facets: Json) -> Json:
@@ -95,29 +111,32 @@ def _run(stage: Stage, job: str, hex_id: str, at: datetime, facets: Json) -> Jso
 
 def _run_facets(stage: Stage, announcement: Announcement, manifest: Manifest) -> Json:
     outcome = manifest.staged or manifest.failed
+    replaced = (*(old.id for old in manifest.supersedes), *announcement.replaces)
     facets = {
-        "lakedrop_load": {
-            "_producer": _PRODUCER,
-            "_schemaURL": f"{_CORE}/RunFacet",
-            "loadId": manifest.load.id,
-            "sourceUri": _text(manifest.load.file.uri),
-            "batchId": announcement.batch_id,
-            "startedAt": _time(announcement.started_at),
-            "replaces": [run_id(old) for old in manifest.supersedes],
+        "lakedrop_load": _own_facet(
+            loadId=manifest.load.id,
+            sourceUri=_text(manifest.load.file.uri),
+            batchId=announcement.batch_id,
+            startedAt=_time(announcement.started_at),
+            replaces=[str(uuid.UUID(load_id)) for load_id in replaced],
             **(asdict(outcome.counts) if outcome else {}),
-        },
+        )
     }
     if manifest.staged and manifest.staged.widened_columns:
         facets["lakedrop_load"]["widenedColumns"] = [
             {"column": column, "from": was, "to": becomes}
             for column, (was, becomes) in manifest.staged.widened_columns.items()
         ]
-    if manifest.failed:
-        message = re.sub(rf"gs://{stage.state_bucket}/{STAGING}\S*", "staging", manifest.failed.error)
-        facets["errorMessage"] = _facet(
-            "1-0-1", "ErrorMessageRunFacet", message=_text(message), programmingLanguage="python"
-        )
-    return facets
+    return facets | (_error_facet(stage, manifest.failed.error) if manifest.failed else {})
+
+
+def _error_facet(stage: Stage, error: str) -> Json:
+    facet = _facet("1-0-1", "ErrorMessageRunFacet", message=_message(stage, error), programmingLanguage="python")
+    return {"errorMessage": facet}
+
+
+def _message(stage: Stage, text: str) -> str:
+    return _text(re.sub(rf"gs://{stage.state_bucket}/{STAGING}\S*", "staging", text))
 
 
 def _output(stage: Stage, load: Load, staged: Staged, sources: Json, table_folder: str | None) -> Json:
@@ -182,6 +201,10 @@ def _fields(columns: Iterable[Mapping[str, Any]], depth: int) -> list[Json]:
 
 def _facet(spec_version: str, kind: str, /, **values: object) -> Json:
     return {"_producer": _PRODUCER, "_schemaURL": f"{_SPEC}/facets/{spec_version}/{kind}.json#/$defs/{kind}", **values}
+
+
+def _own_facet(**values: object) -> Json:
+    return {"_producer": _PRODUCER, "_schemaURL": f"{_CORE}/RunFacet", **values}
 
 
 def _text(text: str) -> str:

@@ -11,7 +11,7 @@ import typer
 from etl_cli.options import AsJson, Dir, choose_stage
 from etl_cli.output.terminal import print_json, say
 from etl_cli.targets.chosen_stage import open_target
-from etl_cli.targets.local_lineage import is_own_receiver
+from etl_cli.targets.local_lineage import is_own_receiver, is_received_here
 from etl_cli.targets.target import Target
 from etl_core.config.lineage import RECEIVERS, sends_to_url
 from etl_core.errors import UnavailableError
@@ -39,18 +39,21 @@ def serve(
 
 @app.command()
 def sync(workspace: _Workspace = None, as_json: AsJson = False, database_url: _Database = DEFAULT_DATABASE_URL) -> None:
-    """Sync every connector, and import Google's lineage. Exits with 1 if a catalog could not be read."""
+    """Read every connector's catalog again, import Google's lineage, and delete expired runs.
+
+    Exits with 1 if a catalog could not be read.
+    """
     commands.sync(database_url, workspace, as_json)
 
 
 @_token.command()
 def create(
-    workspace: Annotated[str, typer.Option(help="The one workspace that the token opens.")],
+    workspace: Annotated[str, typer.Option(help="The workspace that the token gives access to.")],
     scope: Annotated[
         str,
         typer.Option(
             metavar="read|ingest|write",
-            help="`read` may look, `ingest` may send events, and `write` may do everything.",
+            help="`read` shows lineage, `ingest` sends events, and `write` does both and changes settings.",
         ),
     ],
     name: Annotated[str, typer.Option(help="What the token is for.")] = "",
@@ -84,7 +87,7 @@ _PATHS = {"google": "Google Data Lineage", "openlineage": "OpenLineage"}
 
 
 def show(folder: Dir = None, as_json: AsJson = False) -> None:
-    """Print which files feed which outputs on a local stage."""
+    """Print which files have rows in which tables on a local stage."""
     from etl_local.stage.lineage_service import LocalLineage
 
     choice = choose_stage(folder)
@@ -93,6 +96,8 @@ def show(folder: Dir = None, as_json: AsJson = False) -> None:
         closing(LocalLineage(choice.folder, target.google, target.stage)) as lineage,
     ):
         remarks = [*_deliver(target, lineage), *lineage.sync()]
+        if not is_received_here(target.stage.settings):
+            lineage.copy_runs()
         edges = list(lineage.edges())
     for remark in remarks:
         say(remark, "yellow", errors=True)
@@ -111,7 +116,7 @@ def _deliver(target: Target, lineage: "LocalLineage") -> list[str]:
     if settings.lineage == "off":
         return ["Lineage is off, so loads made now are not shown. Turn it on with --set lineage=managed."]
     if sends_to_url(settings) and not is_own_receiver(settings):
-        return ["This stage sends its lineage to lineage_url. What goes only there is not shown here."]
+        return ["This stage sends its lineage to lineage_url, so look there for the latest loads."]
 
     known = {"google": google_receiver(stage, target.google), "url": lambda: Sender(lineage.receive)}
     try:
@@ -125,7 +130,7 @@ def _print_edges(edges: Sequence[dict[str, Any]]) -> None:
     from etl_local.stage.lineage_service import COPIES
 
     if not edges:
-        say("There is no lineage yet. Each file that is loaded adds an edge.")
+        say("No file has rows in a table yet.")
     for output, feeding in groupby(sorted(edges, key=lambda edge: edge["output"]), lambda edge: edge["output"]):
         say(output, "bold")
         for edge in feeding:

@@ -49,7 +49,7 @@ def with_local_lineage(cloud: "LocalCloud", stage: Stage) -> Iterator[Stage]:
     with closing(_open(cloud, stage)) as lineage, lineage.serving() as served:
         secret = f"projects/{stage.project}/{_OWN_SECRET}"
         cloud.add_secret(secret, served.token)
-        url = lineage.receiver_url(served, stage.destination)
+        url = lineage.receiver_url(served)
         yield replace(stage, settings=replace(settings, lineage_url=url, lineage_token_secret=secret))
 
 
@@ -75,7 +75,7 @@ def _open(cloud: "LocalCloud", stage: Stage) -> "LocalLineage":
     return LocalLineage(cloud.folder, cloud.google, stage)
 
 
-def _is_received_here(settings: Settings) -> bool:
+def is_received_here(settings: Settings) -> bool:
     return is_own_receiver(settings) or (settings.lineage_token_secret or "").endswith(_OWN_SECRET)
 
 
@@ -84,7 +84,7 @@ def _for_local_spark(settings: Settings) -> Settings:
 
 
 def _keep_synced(cloud: "LocalCloud", stage: Stage, lineage: "LocalLineage", stopping: threading.Event) -> None:
-    counts, copied = [-1, -1], ""
+    counts = [-1, -1]
     while not stopping.is_set():
         counts = [*counts[-2:], sum(cloud.calls[name] for name in _NEWS)]
         # Twice for each change, since a call is counted before it has taken effect.
@@ -92,9 +92,8 @@ def _keep_synced(cloud: "LocalCloud", stage: Stage, lineage: "LocalLineage", sto
             try:
                 problems = lineage.sync()
                 # In the modes that the service receives itself, a copy would be a second run.
-                for place, event in () if _is_received_here(stage.settings) else cloud.data_lineage.messages(copied):
-                    copied = place
-                    lineage.copy_run(event)
+                if not is_received_here(stage.settings):
+                    lineage.copy_runs()
             except LakedropError as error:
                 problems = [str(error)]
             for problem in problems:

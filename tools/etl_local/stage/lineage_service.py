@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, assert_never
@@ -19,16 +19,19 @@ from etl_core.gcp.iceberg import catalog_url
 from etl_lineage.bootstrap import Service
 from etl_lineage.catalogs.connectors import ConnectorRequest, save_connector
 from etl_lineage.ingest.store import receive
-from etl_lineage.providers import ProviderRequest, describe_provider, save_provider
+from etl_lineage.providers import BindingRequest, ProviderRequest, describe_provider, save_provider
 from etl_lineage.queries.edges import read_edges
 from etl_lineage.queries.paging import Query
 from etl_lineage.queries.runs import RunsQuery, read_runs
 from etl_lineage.security.tokens import create_token, revoke_token
 from etl_lineage.sync import sync_connector
 from etl_lineage.validation import checked
+from etl_local.google.cloud import cloud_folder
+from etl_local.google.data_lineage import DataLineage
+from etl_local.server.database import Records
 
 WORKSPACE = "local"
-# The start of the keys of the providers that `copy_run` fills.
+# The start of the keys of the providers that `copy_runs` fills.
 COPIES = "sent-to-google"
 
 
@@ -56,6 +59,10 @@ class LocalLineage:
         # The stage's Iceberg catalog is on this machine.
         self._service = replace(service, network=replace(service.network, allow_private=True))
         self._database = self._service.database
+        self._folder, self._destination = folder, stage.destination
+        self._providers: set[str] = set()
+        # The position of the last event that `copy_runs` has read.
+        self._copied = ""
         folders = {fixed_folder(glob) for feed in stage.feeds.values() for glob in feed.files}
         self._raw = self._connector("Raw files", "gcs", bucket=stage.raw_bucket, datasets=sorted(folders))
         self._outputs = {}
@@ -84,16 +91,19 @@ class LocalLineage:
         return problems
 
     def receive(self, event: dict[str, Any], source: str = "pipeline") -> None:
-        receive(self._database, WORKSPACE, self._provider(source, _destination(event)), json.dumps(event).encode())
+        receive(self._database, WORKSPACE, self._provider(source), json.dumps(event).encode())
 
-    def copy_run(self, event: dict[str, Any]) -> None:
-        """Stores an event that was sent only to Google, whose links carry no runs or columns."""
-        with self._database.reading() as connection:
-            known = read_runs(connection, RunsQuery(workspace_id=WORKSPACE, page_size=1, run_id=event["run"]["runId"]))[
-                "runs"
-            ]
-        if not known:
-            self.receive(event, COPIES)
+    def copy_runs(self) -> None:
+        """Stores the events that were sent only to Google, whose links carry no runs, columns or removals."""
+        with closing(Records(cloud_folder(self._folder, "records.sqlite"))) as records:
+            messages = DataLineage(records).messages(self._copied)
+        for place, event in messages:
+            with self._database.reading() as connection:
+                query = RunsQuery(workspace_id=WORKSPACE, page_size=1, run_id=event["run"]["runId"])
+                is_known = read_runs(connection, query)["runs"]
+            if not is_known:
+                self.receive(event, COPIES)
+            self._copied = place
 
     def edges(self) -> Iterator[dict[str, Any]]:
         token: str | None = ""
@@ -103,12 +113,8 @@ class LocalLineage:
                 yield from page["edges"]
                 token = page["next_page_token"]
 
-    def receiver_url(self, served: Served, destination: DestinationName) -> str:
-        return str(
-            describe_provider(self._database, WORKSPACE, self._provider("pipeline", destination), served.url)[
-                "receiver_url"
-            ]
-        )
+    def receiver_url(self, served: Served) -> str:
+        return str(describe_provider(self._database, WORKSPACE, self._provider("pipeline"), served.url)["receiver_url"])
 
     @contextmanager
     def serving(self) -> Iterator[Served]:
@@ -124,17 +130,16 @@ class LocalLineage:
             server.shutdown()
             revoke_token(self._database, token.split("_")[1])
 
-    def _provider(self, source: str, destination: DestinationName) -> str:
-        """Creates the provider for this source and destination if it is missing, and returns its key."""
-        key = f"{source}-{destination}"
-        bindings = [
-            {"connector_id": self._raw, "role": "source"},
-            {"connector_id": self._outputs[destination], "role": "destination"},
-        ]
-        save_provider(
-            self._database,
-            checked(ProviderRequest, {"workspace_id": WORKSPACE, "provider_key": key, "bindings": bindings}),
-        )
+    def _provider(self, source: str) -> str:
+        """Creates this source's provider if it is missing, and returns its key."""
+        key = f"{source}-{self._destination}"
+        if key not in self._providers:
+            outputs = [BindingRequest(connector_id=output, role="destination") for output in self._outputs.values()]
+            bindings = [BindingRequest(connector_id=self._raw, role="source"), *outputs]
+            # Unchecked, since the API takes one destination, and a stage's feeds may have all three.
+            request = ProviderRequest.model_construct(workspace_id=WORKSPACE, provider_key=key, bindings=bindings)
+            save_provider(self._database, request)
+            self._providers.add(key)
         return key
 
     def _connector(self, name: str, kind: str, **config: object) -> str:
@@ -142,26 +147,14 @@ class LocalLineage:
         return str(save_connector(self._database, checked(ConnectorRequest, request))["connector_id"])
 
 
-def _destination(event: dict[str, Any]) -> DestinationName:
-    """The destination that an event wrote to. A failed load has no output, and counts as Parquet."""
-    for output in event.get("outputs", ()):
-        if output["namespace"] == "bigquery":
-            return "bigquery"
-        if "symlinks" in output.get("facets", {}):
-            return "iceberg"
-    return "parquet"
-
-
 def lineage_connector(google: Google, stage: Stage, location: Location) -> tuple[str, dict[str, object]]:
     """The connector's kind, and the configuration that finds this table and those of the other feeds there."""
     in_google = {"project": stage.project, "lineage_locations": [stage.region]}
     match location:
         case ParquetLocation():
-            tables = [
-                table_location(stage, "parquet", name)
-                for name, feed in stage.feeds.items()
-                if feed.destination == "parquet"
-            ]
+            feeds = [feed for feed in stage.feeds.values() if feed.destination == "parquet"]
+            names = [feed.name for feed in feeds] + [f"{feed.name}_current" for feed in feeds if feed.refresh_every]
+            tables = [table_location(stage, "parquet", name) for name in names]
             folders = {table.folder for table in (location, *tables) if isinstance(table, ParquetLocation)}
             return "gcs", {"bucket": location.bucket, "datasets": sorted(folders), **in_google}
         case BigQueryLocation():

@@ -13,7 +13,16 @@ const failure = (message, details) => Object.assign(new Error(message), details)
 const NOT_ANSWERING = "The lineage service is not answering. It may have been stopped, or be restarting.";
 const WRONG_TOKEN = "That token cannot read that workspace. Check both: the token must be active, with read or write scope.";
 
-async function call(path, options = {}) {
+let waiting = 0;
+
+/** Shows that the page is loading for as long as any call is under way. */
+function call(path, options) {
+  const count = (change) => (document.getElementById("loading").hidden = !(waiting += change));
+  count(1);
+  return request(path, options).finally(() => count(-1));
+}
+
+async function request(path, options = {}) {
   // A header cannot hold every character that can be pasted.
   const token = encodeURIComponent(sessionStorage.getItem("token"));
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };

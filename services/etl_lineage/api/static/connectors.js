@@ -1,7 +1,7 @@
-// The health of connectors, and the form that adds one.
+// The health of connectors, and the form that adds or edits one.
 
 import { post, remove } from "./api.js";
-import { badge, byId, html, note, row, small, table, time } from "./dom.js";
+import { badge, byId, code, html, note, row, small, table, time } from "./dom.js";
 
 const form = byId("connector-form");
 const EXAMPLES = {
@@ -10,9 +10,25 @@ const EXAMPLES = {
   iceberg_rest: { uri: "https://catalog.example.com", warehouse: "prod" },
 };
 let names = new Set();
+// The name of the connector whose config is in the form.
+let edited = null;
 
 const saved = () => form.dispatchEvent(new Event("saved", { bubbles: true }));
 const sync = ({ connector_id }) => post(`connectors/${connector_id}/sync`).finally(saved);
+
+function fill(connector) {
+  const { name, kind, config } = form.elements;
+  form.reset();
+  edited = connector?.name;
+  if (connector) [name.value, kind.value] = [connector.name, connector.kind];
+  config.value = JSON.stringify(connector?.config ?? EXAMPLES[kind.value], null, 2);
+  name.readOnly = kind.disabled = Boolean(connector);
+  byId("connector-cancel").hidden = !connector;
+  form.closest("details").querySelector("summary").textContent = connector ? `Edit ${edited}` : "Add a connector";
+  form.querySelector(".primary").textContent = connector ? "Save and sync" : "Add and sync";
+  form.closest("details").open = Boolean(connector);
+  if (connector) config.focus();
+}
 
 function connectorRow(connector) {
   const { name, kind, status, error, skipped } = connector;
@@ -22,14 +38,16 @@ function connectorRow(connector) {
     return sync(connector);
   };
   const drop = () => confirm(`Delete the connector ${name}?`) && remove(`connectors/${connector.connector_id}`).then(saved);
-  const denied = skipped.count > 0 && small(`Denied, and skipped: ${skipped.count}, such as ${skipped.names[0]}`);
+  const denied = skipped.count > 0 && small(`Skipped for lack of access: ${skipped.count}, such as ${skipped.names[0]}`);
   return row(
-    [html("strong", {}, name), small(kind)],
+    [html("strong", {}, name), small(kind), code(JSON.stringify(connector.config, null, 1))],
     [badge(status), error && small(error)],
     [`${connector.tables}`, denied],
     [badge(imported.status), imported.status !== "off" && small(imported.reason ?? `Links found: ${imported.links}`)],
     time(connector.synced_at),
-    [html("button", { class: "link", onclick: syncNow }, "Sync"), html("button", { class: "link", onclick: drop }, "Delete")],
+    Object.entries({ Edit: () => fill(connector), Sync: syncNow, Delete: drop }).map(([text, onclick]) =>
+      html("button", { class: "link", onclick }, text),
+    ),
   );
 }
 
@@ -41,23 +59,26 @@ export function showConnectors(connectors) {
   if (!names.size) form.closest("details").open = true;
 }
 
-const showExample = () => (form.elements.config.value = JSON.stringify(EXAMPLES[form.elements.kind.value]));
+const showExample = () => (form.elements.config.value = JSON.stringify(EXAMPLES[form.elements.kind.value], null, 2));
 showExample();
 form.elements.kind.addEventListener("change", showExample);
+byId("connector-cancel").addEventListener("click", () => fill(null));
 
 function parsed(text) {
   try {
     return JSON.parse(text);
-  } catch {
-    throw new Error("The config is not valid JSON. Choose the kind again for an example.");
+  } catch (error) {
+    throw new Error(`The config is not valid JSON: ${error.message}`);
   }
 }
 
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   byId("error").hidden = true;
-  const { name, kind, config } = Object.fromEntries(new FormData(form));
-  if (names.has(name) && !confirm(`The connector ${name} exists. Replace its config?`)) return;
-  await sync(await post("connectors", { name, kind, config: parsed(config) }));
-  form.closest("details").open = false;
+  const [name, kind, config] = ["name", "kind", "config"].map((field) => form.elements[field].value);
+  // Saving replaces the whole config, so it is allowed only where the form has shown that.
+  if (names.has(name) && name !== edited) throw new Error(`The connector ${name} exists. To change it, choose Edit beside it.`);
+  const connector = await post("connectors", { name, kind, config: parsed(config) });
+  fill(null);
+  await sync(connector);
 });

@@ -19,7 +19,7 @@ export const code = (text) => html("code", {}, text);
 export const small = (text) => html("small", {}, text);
 
 const TONES = {
-  good: ["resolved", "active", "synced", "available", "COMPLETE"],
+  good: ["resolved", "active", "synced", "available", "loaded", "COMPLETE"],
   warn: ["unresolved", "degraded", "ambiguous", "no_match", "never_synced", "ABORT"],
   bad: ["quarantined", "connector_not_bound", "unavailable", "failed", "FAIL"],
 };
@@ -38,6 +38,8 @@ export function time(iso) {
 export const row = (...cells) => html("tr", {}, cells.map((cell) => html("td", {}, cell)));
 
 export function table(headings, body) {
+  // On a narrow screen a page may stack each row's cells, and show these in place of the headings.
+  headings.forEach((text, index) => body.style.setProperty(`--heading-${index + 1}`, JSON.stringify(text)));
   return html("table", {}, html("thead", {}, html("tr", {}, headings.map((text) => html("th", {}, text)))), body);
 }
 

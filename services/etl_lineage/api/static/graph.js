@@ -33,7 +33,7 @@ const load = latest(async (state) => {
   const graph = await readGraph(state).catch((error) => {
     if (error.status !== 404) throw error;
   });
-  if (!graph) return { remark: "No catalog or event of this workspace names it. Find another in the list." };
+  if (!graph) return { remark: "No table, folder or file has this name. Search for part of it in the list." };
   const { dataset, column, direction, depth, input, output, group } = state;
   const whole = picture(graph, { dataset, column, direction, depth, input, output, group });
   const edges = whole.edges.slice(0, MOST_DRAWN);
@@ -42,7 +42,7 @@ const load = latest(async (state) => {
   const members = nodes.find(({ id }) => id === group)?.members;
   const start = graph.nodes.find(({ uri }) => uri === graph.start[0]);
   const panel = await (input && output ? edgePanel(state) : members ? groupPanel(members) : datasetPanel(start));
-  let remark = edges.length ? "Open an edge for its runs and columns." : "No lineage has been reported for it.";
+  let remark = edges.length ? "Open an edge for its runs and columns." : "Nothing feeds it, and it feeds nothing.";
   if (graph.isCut || edges.length < whole.edges.length) {
     remark = "Only the nearest edges are drawn. Narrow the direction or the depth.";
   }

@@ -8,8 +8,10 @@ const MOST_ALIKE = 6;
 const KINDS = { gcs: "Cloud Storage folder", bigquery: "BigQuery table", iceberg_rest: "Iceberg table" };
 
 function kindOf(node) {
-  const kind = node.resolution !== "resolved" ? "Unresolved" : node.part_of ? "File" : KINDS[node.connector_kind];
-  return node.files ? `${kind} · ${counted(node.files, "file", node.more_files)}` : kind;
+  const whole = node.is_table && node.connector_kind === "gcs" ? "Parquet table" : KINDS[node.connector_kind];
+  const kind = node.resolution !== "resolved" ? "Unresolved" : node.part_of ? "File" : whole;
+  const files = node.files && counted(node.files, "file", node.more_files);
+  return [kind, files, node.failed_files && `${node.failed_files} failed`].filter(Boolean).join(" · ");
 }
 
 function box(node, column, isStart) {
@@ -22,7 +24,7 @@ function box(node, column, isStart) {
     detail: column ? [title, "Column"] : [rest, kindOf(node)],
     hint: node.uri,
     href: around(node.uri, column),
-    classes: `${node.resolution} ${isStart ? "start" : ""}`,
+    classes: `${node.resolution} ${isStart ? "start" : ""} ${node.failed_files ? "failing" : ""}`,
   };
 }
 
@@ -46,7 +48,7 @@ function groupBox(members, state) {
     members,
     title: counted(members.length, state.column ? "column" : "dataset"),
     detail: [shortened(`${commonStart(members.map(({ uri }) => uri))}…`), "Open the list"],
-    hint: "They have the same neighbours",
+    hint: "They have the same inputs and outputs",
     href: address({ ...state, group: id, input: null, output: null }),
     classes: `group ${state.group === id ? "start" : ""}`,
   };

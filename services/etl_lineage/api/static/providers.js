@@ -1,7 +1,7 @@
 // The health of providers, the settings that producers need, and the form that creates or rebinds a provider.
 
 import { address, place, remember } from "./address.js";
-import { post, remove } from "./api.js";
+import { post, remove, workspace } from "./api.js";
 import { badge, byId, code, html, note, row, small, table, time } from "./dom.js";
 
 const form = byId("provider-form");
@@ -15,6 +15,17 @@ function exports(variables, tokenVariable) {
   return [...lines, `export ${tokenVariable}="$LINEAGE_TOKEN"`];
 }
 
+function copyable(id, text) {
+  const block = html("pre", { id }, text);
+  const copy = async ({ target }) => {
+    getSelection().selectAllChildren(block);
+    // A page that is served over plain HTTP has no clipboard, and the text is then only selected.
+    await navigator.clipboard?.writeText(text);
+    target.textContent = navigator.clipboard ? "Copied" : "Press Ctrl+C";
+  };
+  return html("div", { class: "copyable" }, block, html("button", { class: "link", onclick: copy }, "Copy"));
+}
+
 function showSettings(provider) {
   byId("settings").hidden = !provider?.receiver_url;
   if (byId("settings").hidden) return byId("settings").replaceChildren();
@@ -25,15 +36,18 @@ function showSettings(provider) {
     ...Object.entries(properties).map(([name, value]) => `  --conf ${forShell(`${name}=${value}`)} \\`),
     "  your_job.py",
   ];
+  const options = `--workspace ${workspace()} --scope ingest --name ${provider.provider_key}`;
   byId("settings").replaceChildren(
     html("h2", {}, `Send events to ${provider.display_name}`),
-    note(["Set ", code("LINEAGE_TOKEN"), " to a token from ", code("lakedrop lineage token create --scope ingest"), "."]),
+    html("h3", {}, "A token"),
+    copyable("token-command", `export LINEAGE_TOKEN=$(lakedrop lineage token create ${options})`),
+    note(["Run it with the service's ", code("DATABASE_URL"), " set. For a local stage, run it where you ran ", code("lakedrop dev"), "."]),
     html("h3", {}, "Receiver URL, for the pipeline's lineage_url"),
-    html("pre", { id: "receiver-url" }, provider.receiver_url),
+    copyable("receiver-url", provider.receiver_url),
     html("h3", {}, "Airflow, dbt and the Python client"),
-    html("pre", { id: "client-settings" }, exports(provider.client_environment, "OPENLINEAGE_API_KEY").join("\n")),
+    copyable("client-settings", exports(provider.client_environment, "OPENLINEAGE_API_KEY").join("\n")),
     html("h3", {}, "Spark"),
-    html("pre", { id: "spark-settings" }, script.join("\n")),
+    copyable("spark-settings", script.join("\n")),
     note(["On Scala 2.13, as on Dataproc Serverless, the package is ", code(provider.spark_packages["2.13"]), "."]),
   );
   byId("settings").scrollIntoView({ block: "nearest" });
@@ -58,7 +72,7 @@ function providerRow(provider, names) {
     time(health.last_event_at),
     provider.receiver_url && [
       html("a", { class: "link", href: address({ view: "providers", provider: key }) }, "Settings"),
-      html("button", { class: "link", onclick: () => edit(provider) }, "Rebind"),
+      html("button", { class: "link", onclick: () => edit(provider) }, "Edit"),
       html("button", { class: "link", onclick: drop }, "Delete"),
     ],
   );
@@ -70,7 +84,7 @@ export function showProviders(providers, connectors) {
   const body = html("tbody", {}, providers.map((provider) => providerRow(provider, names)));
   const none = note(`A provider is one source of events, such as a Spark cluster.${names.size ? "" : " It needs a connector."}`);
   byId("provider-list").replaceChildren(
-    keys.size ? table(["Provider", "Health", "Bindings", "Datasets", "Last event", ""], body) : none,
+    keys.size ? table(["Provider", "Health", "Connectors", "Datasets", "Last event", ""], body) : none,
   );
   form.hidden = !names.size;
   for (const select of [form.elements.source, form.elements.destination]) {
@@ -84,7 +98,7 @@ form.addEventListener("submit", async (event) => {
   event.preventDefault();
   byId("error").hidden = true;
   const { key, label, source, destination, columns } = Object.fromEntries(new FormData(form));
-  if (keys.has(key) && !confirm(`Rebind ${key}? Its receiver URL and its events are kept.`)) return;
+  if (keys.has(key) && !confirm(`Change the connectors of ${key}? Its receiver URL and its events are kept.`)) return;
   const roles = source === destination ? { any: source } : { source, destination };
   await post("lineage/providers", {
     provider_key: key,
