@@ -42,13 +42,19 @@ def event(run, inputs=(), outputs=(), *, state="COMPLETE", second=0, job=None, r
     }
 
 
-def load(run, file, table, *, rows=None, replaces=(), error=None, **options):
+def load(run, file, table, *, rows=None, replaces=(), error=None, widened=(), **options):
     """As the pipeline announces one: a failed load has no output."""
-    facets = {"lakedrop_load": {"replaces": list(map(run_id, replaces))}}
+    facets = {"lakedrop_load": {"replaces": list(map(run_id, replaces)), "widenedColumns": list(widened)}}
     if error:
         return event(run, [file], state="FAIL", run_facets=facets | {"errorMessage": {"message": error}}, **options)
     written = dataset(table) | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
     return event(run, [file], [written], run_facets=facets, **options)
+
+
+def task(run, kind, table, *, message="", replaces=(), inputs=(), **options):
+    """As the pipeline announces one."""
+    facet = {"kind": kind, "message": message, "replaces": list(map(run_id, replaces))}
+    return event(run, inputs, [table], run_facets={"lakedrop_task": facet}, **options)
 
 
 def reference(run, job=None):

@@ -5,9 +5,12 @@ from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
+from typer.testing import CliRunner
 
+from etl_cli.main import app as command
+from etl_lineage.api.app import web_app
 from tests.lineage.browser import chromium
-from tests.lineage.events import action, application, dataset, event, load, run_id
+from tests.lineage.events import action, application, dataset, event, load, run_id, task
 from tests.lineage.processes import serving
 from tests.lineage.workspace import Workspace
 
@@ -25,9 +28,14 @@ def browser():
         yield browser
 
 
+@pytest.fixture(scope="module")
+def app(sqlite_service):
+    return web_app(sqlite_service)
+
+
 @pytest.fixture
-def workspace(sqlite_service):
-    workspace = Workspace(sqlite_service)
+def workspace(sqlite_service, app):
+    workspace = Workspace(sqlite_service, app)
     raw, done = workspace.bucket("raw", "input", name=f"raw {MARKUP}"), workspace.bucket("done", "output")
     workspace.provider(raw, done, display_name=f"Spark {MARKUP}")
     workspace.send(
@@ -39,15 +47,15 @@ def workspace(sqlite_service):
     return workspace
 
 
-@pytest.fixture
-def url(workspace):
-    with serving(workspace.app) as url:
+@pytest.fixture(scope="module")
+def url(app):
+    with serving(app) as url:
         yield url
 
 
 @pytest.fixture
 def page(browser, workspace, url):
-    with browser.new_context() as context:
+    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
         page, mishaps = context.new_page(), []
         page.on("dialog", lambda dialog: mishaps.append(dialog.message) or dialog.dismiss())
         page.on("pageerror", mishaps.append)
@@ -201,7 +209,7 @@ def test_rebinding_keeps_the_name_the_url_and_the_graph(page, workspace):
     workspace.bucket("other")
     page.evaluate("window.confirm = () => true")
     page.get_by_role("link", name="Providers").click()
-    page.get_by_role("button", name="Rebind").click()
+    page.locator("#provider-list").get_by_role("button", name="Edit").click()
     page.get_by_label("Writes to").select_option(label="other")
     page.get_by_role("button", name="Save provider").click()
     expect(page.locator("#provider-list")).to_contain_text("destination: other")
@@ -222,7 +230,7 @@ def test_another_workspace_shows_nothing_of_the_first_and_an_empty_one_shows_how
     assert OUTPUT not in page.content()
     page.get_by_label("Connector name").fill("lake")
     page.get_by_role("button", name="Add and sync").click()
-    expect(page.locator("#connector-list tbody tr")).to_contain_text(["lakegcssynced2"])
+    expect(page.locator("#connector-list tbody tr")).to_contain_text(["synced2"])
     page.get_by_role("link", name="Graph").click()
     expect(page.locator("#drawing")).to_contain_text("No lineage has been reported")
 
@@ -232,7 +240,7 @@ def test_a_wrong_depth_an_unknown_dataset_and_a_service_that_is_down_are_explain
     expect(page.locator("#graph-note")).to_contain_text("Depth is a whole number from 1 to 100, so 5 is used")
     expect(page.locator(".node.start")).to_be_visible()
     visit(page, dataset="gs://nowhere/at/all")
-    expect(page.locator("#graph-note")).to_contain_text("No catalog or event of this workspace names it")
+    expect(page.locator("#graph-note")).to_contain_text("No table, folder or file has this name")
 
     page.route("**/v1/**", lambda route: route.abort())
     page.get_by_role("link", name="Runs", exact=True).click()
@@ -254,3 +262,95 @@ def test_the_token_leaves_the_address_and_can_be_given_in_a_form(page, workspace
         page.get_by_label("Token").fill(token)
         page.get_by_role("button", name="Open").click()
         expect(page.locator(then_visible)).to_be_visible()
+
+
+def test_a_table_shows_each_files_state_and_what_each_load_and_task_did(page, workspace, tmp_path):
+    kept, gone, bad = (f"{INPUT}/{name}" for name in ("kept.csv", "gone.json", "bad.json"))
+    as_csv = dataset(kept) | {"facets": {"storage": {"storageLayer": "gcs", "fileFormat": "csv"}}}
+    wider = [{"column": MARKUP, "from": "integer", "to": "float"}]
+    workspace.send(
+        load("gone", gone, OUTPUT, rows=7, job="orders", second=1),
+        load("bad", bad, OUTPUT, error="Line 1 is not JSON", job="orders", second=2),
+        load("kept", as_csv, OUTPUT, rows=3, job="orders", widened=wider, second=3),
+        task("unload", "unload", OUTPUT, replaces=["gone"], message="Unloaded 1 file(s).", second=4),
+        task("erase", "erase", OUTPUT, message="Erased 2 row(s).", second=5),
+        task("rebuild", "rebuild", OUTPUT, message="The rebuild was cancelled.", state="ABORT", second=6),
+        task("refresh", "refresh", "gs://done/output_current", inputs=[OUTPUT], second=7),
+    )
+    visit(page, dataset=OUTPUT)
+    expect(page.locator("#files h2")).to_have_text("3 rows loaded from 1 file 1 failed")
+    states = ["input/bad.json failed", "input/gone.json unloaded", "input/kept.csv loaded3 rows"]
+    expect(page.locator("#files li")).to_have_text(states)
+    expect(page.locator(".node.start")).to_contain_text("Parquet table")
+    expect(page.locator(".node.failing")).to_contain_text("2 files · 1 failed")
+    expect(page.locator(".node", has_text="output_current")).to_be_visible()
+    for text in ("Read as CSV.", f"Widened {MARKUP} from integer to float.", "Erased 2 row(s).", "rebuild cancelled"):
+        expect(page.locator("#panel")).to_contain_text(text)
+    page.screenshot(path=tmp_path / "table.png", full_page=True)
+
+    page.locator("#files").get_by_text("gone.json").click()
+    expect(page.locator(".node")).to_have_count(1)
+    expect(page.locator("#panel .replaced")).to_contain_text(f"Unloaded by run {run_id('unload')}")
+
+
+def test_a_connector_shows_its_config_and_keeps_its_folders_when_one_is_added(page):
+    page.get_by_role("link", name="Providers").click()
+    done, config = page.locator("#connector-list tr", has_text='"output"'), page.get_by_label("Config, as JSON")
+    page.get_by_text("Add a connector").click()
+    page.get_by_label("Connector name").fill("done")
+    page.get_by_role("button", name="Add and sync").click()
+    expect(page.get_by_role("alert")).to_contain_text("choose Edit")
+
+    done.get_by_role("button", name="Edit").click()
+    config.fill(config.input_value().replace('"output"', '"output", "daily"'))
+    page.get_by_role("button", name="Save and sync").click()
+    expect(done).to_contain_text('[ "output", "daily" ] }synced2')
+
+
+def test_settings_can_be_copied_and_the_token_command_works_as_printed(page, workspace, tmp_path):
+    def copied(block):
+        page.locator(f"#{block} + button").click()
+        expect(page.locator(f"#{block} + button")).to_have_text("Copied")
+        return page.evaluate("navigator.clipboard.readText()")
+
+    page.get_by_role("link", name="Providers").click()
+    page.get_by_role("link", name="Settings").click()
+    assert copied("receiver-url").endswith("provider_key=spark")
+    words = shlex.split(copied("token-command").partition("$(lakedrop ")[2].removesuffix(")"))
+    result = CliRunner().invoke(command, words, env={"DATABASE_URL": f"sqlite:///{tmp_path}/lineage.db"})
+    assert (result.exit_code, result.stdout[:9], workspace.id in words) == (0, "lakedrop_", True)
+
+
+def test_filters_take_what_people_paste_and_a_run_can_be_deleted(page, workspace):
+    workspace.send(load("first", f"{INPUT}/2026/a.json", OUTPUT, rows=1))
+    load_id = run_id("first").replace("-", "")
+    page.get_by_label("Find a dataset").fill(f"{load_id} ")
+    expect(page.locator("#matches strong")).to_have_text(["output", "a.json"])
+    for pasted in ({"run_id": f" {load_id} "}, {"dataset": "a.json "}, {"job": "first "}):
+        page.goto(f"{page.url.partition('#')[0]}#{urlencode({'view': 'runs', **pasted})}")
+        page.reload()
+        expect(page.locator("#run-list strong")).to_have_text(["first"])
+    page.evaluate("window.confirm = () => true")
+    page.get_by_role("button", name="Delete").click()
+    expect(page.locator("#run-list strong")).to_have_count(0)
+    assert workspace.runs(job="first") == []
+
+
+def test_it_says_that_it_is_loading_and_every_button_fits_a_phone(page, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 740})
+    expect(page.locator(".node.start")).to_be_visible()
+    held = []
+    page.route("**/v1/connectors?*", lambda route: held.append(route), times=1)
+    page.get_by_role("link", name="Providers").click()
+    expect(page.get_by_role("status")).to_have_text("Loading…")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    page.get_by_role("link", name="Settings").click()
+    expect(page.locator("#receiver-url")).to_be_visible()
+    expect(page.get_by_role("status")).to_be_hidden()
+    page.screenshot(path=tmp_path / "phone.png", full_page=True)
+    right_ends = page.locator("button:visible, a:visible").evaluate_all(
+        "all => all.map(it => it.getBoundingClientRect().right)"
+    )
+    assert max(right_ends) <= 360

@@ -201,6 +201,8 @@ class Staged:
     strays: dict[str, int] = field(default_factory=dict)
     content: Content | None = None
     duplicate: Duplicate | None = None
+    # As a feed's `format` names it. Empty if the rows were carried over from a table.
+    format: str = ""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ seen the n before it, so the journal is a compare-and-swap register in which no 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from datetime import datetime
 from itertools import groupby
 
 from etl_core import objects

@@ -42,7 +42,9 @@ def open_reader(file: InputFile) -> Reader:
     chosen = next(each for each in FORMATS if each.name == wanted or (wanted == "auto" and each.recognises(file)))
     if reason := _why_not(chosen.name, file):
         raise BadFileError(reason)
-    return chosen.open(file)
+    reader = chosen.open(file)
+    reader.findings.format = chosen.name
+    return reader
 
 
 def unpacked_sizes(source: Source) -> Iterator[int]:

@@ -80,6 +80,8 @@ class Place:
 class Findings:
     """What a reader has found out about its file, for `inspect` and the load's notes."""
 
+    # The name of its Format.
+    format: str = ""
     layout: str | None = None
     encoding: str = UTF8
     compression: str | None = None

@@ -191,6 +191,7 @@ class FileReading:
             {path[:_NAME_LENGTH]: count for path, count in self.rescued_paths.most_common(_RESCUED_PATHS_KEPT)},
             tuple(new_columns[:_NEW_COLUMNS_KEPT]),
             absent_keys={name: key for name, key in keys.items() if (key,) not in had},
+            format=self.outcomes[0].findings.format,
         )
         return self._overlap.applied_to(staged, self.content())
 

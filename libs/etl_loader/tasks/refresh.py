@@ -1,10 +1,6 @@
 """A refresh: brings a feed's stored current table up to date."""
 
-from etl_core import objects
-from etl_core.config.lineage import RECEIVERS
 from etl_core.model.tasks import Step, TaskOutcome
-from etl_core.state.documents import encode
-from etl_core.state.outbox import RefreshAnnouncement
 from etl_loader.current.refresh import refresh
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.keys.view import view_name

@@ -111,7 +111,8 @@ def _notes(event: Event, facets: RunFacets) -> Iterator[str]:
     if facets.task and facets.task.message and not facets.error_message.message:
         yield facets.task.message
     if facets.load:
-        yield from (f"Read as {name}." for file in event.inputs[:1] if (name := file.facets.storage.file_format))
+        if name := event.inputs and event.inputs[0].facets.storage.file_format:
+            yield f"Read as {name.upper() if name in ('csv', 'json') else name.title()}."
         yield from (f"Widened {one.column} from {one.was} to {one.becomes}." for one in facets.load.widened_columns)
 
 

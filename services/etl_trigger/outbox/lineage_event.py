@@ -55,7 +55,10 @@ def load_event(stage: Stage, announcement: Announcement, manifest: Manifest, tab
     if manifest.staged:
         read["rowCount"] = manifest.staged.counts.records
     statistics = _facet("1-0-0", "InputStatisticsInputDatasetFacet", **read)
-    inputs = [raw | {"facets": {"version": version}, "inputFacets": {"inputStatistics": statistics}}]
+    facets = {"version": version}
+    if manifest.staged and (file_format := manifest.staged.format):
+        facets["storage"] = _facet("1-0-1", "StorageDatasetFacet", storageLayer="gcs", fileFormat=file_format)
+    inputs = [raw | {"facets": facets, "inputFacets": {"inputStatistics": statistics}}]
     job, sources, keys = job_name(stage, load.feed), [raw], manifest.staged.keys if manifest.staged else {}
     if stage.settings.lineage == "datahub":
         # DataHub keeps only the edges of a job's latest event. So each load tells of the whole feed, and a failure,

@@ -10,7 +10,7 @@ from typing import Any, assert_never
 
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from etl_core.config.feed import DESTINATION_NAMES, DestinationName
+from etl_core.config.feed import DESTINATION_NAMES
 from etl_core.config.globs import fixed_folder
 from etl_core.config.stage import Stage
 from etl_core.destinations.locations import BigQueryLocation, IcebergLocation, Location, ParquetLocation, table_location
