@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, select, true
 
 from etl_lineage.catalogs.resolution import location_uri, uri_key
 from etl_lineage.db.provider_row import Provider, providers_of
