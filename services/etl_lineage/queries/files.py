@@ -26,7 +26,7 @@ def read_files(connection: Connection, query: FilesQuery) -> dict[str, Any]:
     jobs = select(_load.c.job_key).where(_load.c.table_key == key).distinct()
     if is_pipeline_table(connection, key):
         failed = and_(_load.c.table_key.is_(None), _load.c.job_key.in_(connection.scalars(jobs).all()))
-        ours = (_load.c.table_key == key) | failed
+        ours: ColumnElement[bool] = (_load.c.table_key == key) | failed
         keys: Any = union(*(select(_load.c.file_key).where(part) for part in (_load.c.table_key == key, failed)))
     else:
         keys = select(datasets.c.uri_key).where((datasets.c.part_of_key == key) | _is_file(key))
