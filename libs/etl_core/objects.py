@@ -56,7 +56,7 @@ PARTITIONS = Kind("partitions/{load}.json", "Partitions", "sweep", "Stays: repla
 GROUP = Kind("groups/{run}.json", "Group", "job", "Deleted once all that was queued before it has ended")
 LINEAGE = Kind("outbox/{receiver}/{load}.json", "Announcement", "job, trigger", "Deleted once delivered")
 LINEAGE_PAGE = Kind("outbox/{receiver}/{loads}.page", "Announcements", "job", "Deleted once delivered")
-REFRESH_LINEAGE = Kind("outbox/{receiver}/{task}.refresh", "RefreshAnnouncement", "job", "Deleted once delivered")
+TASK_LINEAGE = Kind("outbox/{receiver}/{run}.task", "TaskAnnouncement", "trigger", "Deleted once delivered")
 MESSAGES = Kind("outbox/pubsub/{time}-{loads}.json", "Endings", "trigger", "Deleted once Pub/Sub has taken it")
 
 # Schemas.

@@ -71,9 +71,9 @@ def write_with(tmp_path_factory):
 
 
 def holds(new, old):
-    """Answers may gain fields."""
+    """Answers may gain fields. A remedy is not stored, and may be worded anew."""
     if isinstance(old, dict):
-        return {key: holds(new[key], value) for key, value in old.items()}
+        return {key: value if key == "remedy" else holds(new[key], value) for key, value in old.items()}
     if isinstance(old, list) and len(new) == len(old):
         return list(map(holds, new, old))
     return new

@@ -66,7 +66,8 @@ def _check_load(scenario, progress):
     assert content == UNLOADABLE or UNLOADABLE not in (last.reason or ""), "it failed for a neighbour's fault"
     assert [entry for entry in progress.entries if entry.state in ("loaded", "failed")] == [last]
     if progress.attempts:
-        waiting = (one.load for stored in scenario.state.under("outbox/google/") for one in announcements_in(stored))
+        of_loads = (stored for stored in scenario.state.under("outbox/google/") if not stored.name.endswith(".task"))
+        waiting = (one.load for stored in of_loads for one in announcements_in(stored))
         assert progress.load.id in scenario.announced or progress.load in waiting, "lineage was lost"
     assert all("ValueError" not in entry.reason for entry in progress.entries if entry.cause in ("quota", "refused"))
     if last.state == "loaded":

@@ -179,6 +179,8 @@ class Scenario:
         return scheduler, Sweep(self.stage, self.ledger, scheduler, self.raw, deliver)
 
     def _receive_lineage(self, stored):
+        if stored.name.endswith(".task"):
+            return
         self.announced.update(one.load.id for one in announcements_in(stored) if self.ledger.manifest(one.load))
 
     def _deploy(self, feed_file=None, **changes):

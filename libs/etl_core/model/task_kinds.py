@@ -45,6 +45,9 @@ class TaskKind:
     turns_with: str = ""
     # Whether its end is published to the stage's topic.
     is_announced: bool = True
+    # What its lineage event says that it changes: some rows, columns' types, the whole table, or the current table.
+    # None if it has no event.
+    changes: Literal["rows", "columns", "table", "current"] | None = "rows"
     # Whether it makes a new version of the table under the deployed rules, and starts again if those change.
     makes_version: bool = False
 
@@ -72,6 +75,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "record": StepKind(f"is recording its swap, {_FILES_WAIT}", None, holds_table=True),
             "discard": StepKind("is deleting its working files", tries_before_stopping=3, gives_up_after=None),
         },
+        changes="table",
         makes_version=True,
     ),
     "unload": TaskKind(
@@ -95,6 +99,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "abandon": StepKind(f"is giving up widening columns, {_FILES_WAIT}", None, holds_table=True),
         },
         is_announced=False,
+        changes="columns",
     ),
     "refresh": TaskKind(
         "refresh",
@@ -103,6 +108,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         {"refresh": StepKind("is bringing its current table up to date", gives_up_after="failures")},
         # Halfway through a widening, the table's files have two types for one column.
         turns_with="rewrite",
+        changes="current",
     ),
     # It holds the table for a moment, and so takes turns with a rebuild: no table is left that it has not searched.
     "erase": TaskKind(
@@ -120,7 +126,11 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         turns_with="rewrite",
     ),
     "search": TaskKind(
-        "search", "etl_loader.tasks.erase:Erase", {"find": StepKind("is reading the table")}, is_announced=False
+        "search",
+        "etl_loader.tasks.erase:Erase",
+        {"find": StepKind("is reading the table")},
+        is_announced=False,
+        changes=None,
     ),
     "expire": TaskKind(
         "expiry",
@@ -133,6 +143,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         "etl_loader.tasks.compact:Compaction",
         {"compact": StepKind("is rewriting small files")},
         is_announced=False,
+        changes=None,
     ),
     "cancel": TaskKind(
         "cancellation of a load",
@@ -141,6 +152,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         # A rebuild that holds the table may be waiting for this very load.
         takes_turns=False,
         is_announced=False,
+        changes=None,
     ),
     "drop": TaskKind(
         "removal",
@@ -150,5 +162,6 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "drop": StepKind("is deleting the table", gives_up_after="failures", holds_table=True),
         },
         is_announced=False,
+        changes=None,
     ),
 }

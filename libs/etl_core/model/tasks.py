@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from etl_core.config.feed import Feed
+from etl_core.config.feed import DestinationName, Feed
 from etl_core.config.stage import Stage
 from etl_core.model.erasures import Erasure
 from etl_core.model.history import Cause
@@ -69,6 +69,14 @@ class FailedFile:
 
 
 @dataclass(frozen=True)
+class TableChange:
+    feed: str
+    destination: DestinationName
+    # The ids of the loads that the task has taken out whole.
+    removed_loads: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class TaskOutcome:
     state: Literal["done", "failed", "cancelled"]
     message: str
@@ -78,6 +86,8 @@ class TaskOutcome:
     failed: tuple[FailedFile, ...] = ()
     # The feeds in which an unload found its files.
     feeds: tuple[str, ...] = ()
+    # For lineage: the tables that it changed, if it is not of one feed.
+    tables: tuple[TableChange, ...] = ()
     # The rows that a scratch table had when it was dropped, or why they could not be read.
     contents: tuple[dict[str, Any], ...] = ()
     read_error: str | None = None

@@ -10,6 +10,7 @@ from itertools import groupby, islice
 from etl_core import objects
 from etl_core.clock import WRITE_INTERVAL
 from etl_core.config.feed import is_scratch
+from etl_core.config.lineage import RECEIVERS
 from etl_core.config.stage import Stage
 from etl_core.logs import log
 from etl_core.model.loads import Load
@@ -19,7 +20,7 @@ from etl_core.state.documents import encode, skipping_unreadable
 from etl_core.state.expiry import request_expiries
 from etl_core.state.iceberg import MaintenanceSchedule
 from etl_core.state.ledger import Ledger
-from etl_core.state.outbox import EndedTask, Endings
+from etl_core.state.outbox import EndedTask, Endings, task_announcements
 from etl_core.state.tasks import Requests
 from etl_trigger.tasks.refreshes import request_refreshes
 
@@ -42,7 +43,7 @@ def advance_tasks(stage: Stage, ledger: Ledger, running_loads: Collection[Load],
     if after != before and not tasks.write_list(after, stored):
         return False
     for active in ended:
-        _end(ledger, active)
+        _end(stage, ledger, active)
     if stored or requests.cancelled:
         _delete_leftovers(ledger, requests)
     return after != before
@@ -188,7 +189,7 @@ def _cancelled(active: ActiveTask, setbacks: Sequence[Setback]) -> TaskOutcome:
     return replace(outcome, message=f"{outcome.message} Its clean-up was given up. {setbacks[-1].reason}")
 
 
-def _end(ledger: Ledger, active: ActiveTask) -> None:
+def _end(stage: Stage, ledger: Ledger, active: ActiveTask) -> None:
     """Reports a task that has left the list. Its request goes last, so the next sweep repeats what a crash cut off."""
     task, outcome = active.task, active.step.outcome
     assert outcome, "the last step has the outcome"
@@ -199,9 +200,19 @@ def _end(ledger: Ledger, active: ActiveTask) -> None:
     if task.spec.is_announced:
         names = dict.fromkeys(load.file.name for load in (ledger.tasks.requested(task.id) or task).loads)
         feeds = (task.feed.name,) if task.spec.is_of_one_feed else outcome.feeds
-        ended = EndedTask(task.id, task.kind, ledger.clock.now(), outcome, feeds, tuple(islice(names, _MOST_NAMED)))
+        ended = EndedTask(
+            task.id,
+            task.kind,
+            ledger.clock.now(),
+            replace(outcome, tables=()),
+            feeds,
+            tuple(islice(names, _MOST_NAMED)),
+        )
         endings = Endings(tasks=(ended,))
         ledger.state.write(endings.name, encode(endings))
+    for announcement in task_announcements(task, outcome, ledger.clock.now()):
+        for receiver in RECEIVERS[stage.settings.lineage]:
+            ledger.state.write(objects.TASK_LINEAGE.name(receiver, announcement.id), encode(announcement))
     ledger.tasks.record_outcome(task.id, outcome)
     ledger.tasks.remove_request(task.id)
 

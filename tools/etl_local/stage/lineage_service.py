@@ -26,9 +26,9 @@ from etl_lineage.queries.runs import RunsQuery, read_runs
 from etl_lineage.security.tokens import create_token, revoke_token
 from etl_lineage.sync import sync_connector
 from etl_lineage.validation import checked
-from etl_local.server.folder import cloud_folder
 from etl_local.google.data_lineage import DataLineage
 from etl_local.server.database import Records
+from etl_local.server.folder import cloud_folder
 
 WORKSPACE = "local"
 # The start of the keys of the providers that `copy_runs` fills.
