@@ -34,7 +34,7 @@ _LONGEST_TEXT = 4000
 _DEEPEST_SCHEMA = 10
 _TASK_EVENT_TYPES = {"done": "COMPLETE", "failed": "FAIL", "cancelled": "ABORT"}
 # By what a task changes. The standard has no state for the removal of some rows.
-_LIFECYCLE_STATES = {"table": "OVERWRITE", "columns": "ALTER"}
+_LIFECYCLE_STATES: Mapping[str | None, str] = {"table": "OVERWRITE", "columns": "ALTER"}
 
 
 def run_id(load: Load) -> str:
