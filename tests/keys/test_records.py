@@ -148,3 +148,9 @@ def test_positions_sort_as_the_log_does_after_the_snapshots(sources):
 def test_a_feed_that_could_not_work_is_refused_before_it_runs(keys, problem):
     with pytest.raises(SettingsError, match=f"feed f: .*{problem}"):
         parse_project(f'[feeds.f]\nfiles = "f/*"\n{keys}', Path())
+
+
+def test_a_key_in_the_wrong_case_hints_at_the_records_field():
+    loaded = Table().load(lines({"ID": 1}, {"id": 2}), key=("ID",), max_rejected_fraction=1.0)
+
+    assert "ID is missing or null. The record has id. Did you mean" in loaded.rejects[0]["reason"]

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -19,6 +20,7 @@ from etl_cli.commands.inspect import inspect
 from etl_cli.commands.query import query
 from etl_cli.commands.repair.cancel import cancel
 from etl_cli.commands.repair.compact import compact
+from etl_cli.commands.repair.drop import drop
 from etl_cli.commands.repair.erase import erase
 from etl_cli.commands.repair.rebuild import rebuild
 from etl_cli.commands.repair.refresh import refresh
@@ -38,7 +40,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Load files": [run, dev, inspect],
     "See what happened": [status, feeds, schema, query, console],
-    "Change a table": [backfill, replay, rebuild, unload, erase, refresh, compact, cancel],
+    "Change a table": [backfill, replay, rebuild, unload, erase, refresh, compact, cancel, drop],
     "Set up and deploy": [init, upgrade, deploy, doctor, verify],
 }
 for heading, commands in _COMMANDS.items():
@@ -69,6 +71,9 @@ def _lakedrop(_: Annotated[bool, _VERSION] = False) -> None:
 def main() -> None:
     # A polite kill unwinds as Ctrl-C does, which stops the local stage in order.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Rows and names hold any character, and a terminal's encoding may not.
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # The local stage must not be called through a company's proxy.
     os.environ["no_proxy"] = f"127.0.0.1,{os.environ.get('no_proxy') or os.environ.get('NO_PROXY', '')}"
     try:

@@ -1,6 +1,6 @@
 """Everything that has happened to one object name, and what follows from it. Nothing here does I/O."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
@@ -64,6 +64,8 @@ class Entry:
     why_spark: str | None = None
     # The unload that has taken this generation out. Such an entry is no load, and only replaces rows with none.
     unloaded_by: str | None = None
+    # Whether that was a drop of this one table. The generation can then still load into any other.
+    is_dropped: bool = field(default=False, kw_only=True)
     # The fingerprint of the file, if it was read. Releases before 0.3.0 stored none.
     content: Content | None = None
     # The id of the rewrite that it waits for.
@@ -170,7 +172,9 @@ class History:
 
     @cached_property
     def _unloaded(self) -> dict[int, Entry]:
-        relevant = (entry for entry in self.entries if entry.unloaded_by or entry.load.restores)
+        relevant = (
+            entry for entry in self.entries if (entry.unloaded_by and not entry.is_dropped) or entry.load.restores
+        )
         in_order = sorted(relevant, key=lambda entry: (entry.load.epoch, bool(entry.unloaded_by)))
         last = {entry.load.file.generation: entry for entry in in_order}
         return {generation: entry for generation, entry in last.items() if entry.unloaded_by}
@@ -200,10 +204,11 @@ class History:
         """The load that has this one's generation in its table now: itself, or another epoch."""
         return next((e for e in self.live(load.table_id) if e.load.file.generation == load.file.generation), None)
 
-    def other_feed_with(self, load: Load) -> str | None:
+    def other_feed_with(self, load: Load, removed: Collection[str] = ()) -> str | None:
         """The name of another feed that has rows of the load's generation, if any."""
         live = (entry.load for table_id in self.table_ids for entry in self.live(table_id))
-        return next((o.feed for o in live if o.feed != load.feed and o.file.generation == load.file.generation), None)
+        feeds = (other.feed for other in live if other.file.generation == load.file.generation)
+        return next((feed for feed in feeds if feed != load.feed and feed not in removed), None)
 
     def newest(self, table_id: str) -> Entry | None:
         """The last load of the newest generation that the table has loaded."""
@@ -251,10 +256,19 @@ class History:
 Adjacent = Callable[[SourceFile, SourceFile], bool]
 
 
-def next_step(history: History, load: Load, now: datetime, *, replacing: bool, keyed: Adjacent | None = None) -> Entry:
+def next_step(
+    history: History,
+    load: Load,
+    now: datetime,
+    *,
+    replacing: bool,
+    keyed: Adjacent | None = None,
+    removed: Collection[str] = (),
+) -> Entry:
     """The load's next entry: `running`, or a last entry if it would add no rows.
 
-    For a feed with a key, `keyed` tells whether two generations directly follow each other.
+    For a feed with a key, `keyed` tells whether two generations directly follow each other. Rows in the `removed` feeds
+    do not keep the file out of this one.
     """
     running = Entry(load, "running", now)
     if progress := history.loads.get(load.id):
@@ -270,7 +284,7 @@ def next_step(history: History, load: Load, now: datetime, *, replacing: bool, k
     if replayed := history.rows_of(load):
         return replace(running, supersedes=(replayed.load.id,))
 
-    if holder := history.other_feed_with(load):
+    if holder := history.other_feed_with(load, removed):
         # A late event and a backfill, on either side of a deploy, can queue one generation for two feeds.
         return Entry(load, "failed", now, reason=f"{load.file.name} has rows in the feed {holder}, and stays there.")
 

@@ -1,6 +1,6 @@
 """Which loads a backfill or a replay adds to the queue. Nothing here does I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from etl_core.config.feed import Feed
@@ -8,25 +8,35 @@ from etl_core.model.history import History, Progress
 from etl_core.model.loads import Load, SourceFile
 
 
-def backfill_loads(history: History, current: Iterable[SourceFile], feed: Feed) -> list[Load]:
+def backfill_loads(
+    history: History, current: Iterable[SourceFile], feed: Feed, removed: Collection[str] = ()
+) -> list[Load]:
     """The name's current object, and its generations with rows in the feed's other tables, unless they were sent.
 
-    `current` is empty unless the feed takes the name. A generation that another feed holds stays with that feed.
+    `current` is empty unless the feed takes the name. A generation that another feed holds stays with that feed,
+    unless that is one of `removed`.
     """
     live = [entry.load for table_id in history.table_ids for entry in history.live(table_id)]
-    files = {file.generation: file for file in (*(load.file for load in live if load.feed == feed.name), *current)}
-    sent = {entry.load.file.generation for entry in history.entries if entry.load.table_id == feed.table_id}
-    left_out = sent | _held_by_others(history, feed) | set(filter(history.unloaded, files))
+    files = {
+        file.generation: file
+        for file in (*(load.file for load in live if load.feed in (feed.name, *removed)), *current)
+    }
+    sent = {
+        p.load.file.generation for p in history.latest() if p.load.table_id == feed.table_id and not p.last.is_dropped
+    }
+    left_out = sent | _held_by_others(history, feed, removed) | set(filter(history.unloaded, files))
     return [_again(history, file, feed) for file in files.values() if file.generation not in left_out]
 
 
-def replay_loads(history: History, feed: Feed, *, failed_only: bool, overwritten: bool = False) -> list[Load]:
+def replay_loads(
+    history: History, feed: Feed, *, failed_only: bool, overwritten: bool = False, removed: Collection[str] = ()
+) -> list[Load]:
     """A new load of each generation that has rows, is under way or has failed.
 
     A failed generation that a later one has corrected would add its rows a second time, so it takes `overwritten`.
     """
     with_rows = {entry.load.file.generation for entry in history.live(feed.table_id)}
-    taken_over = _held_by_others(history, feed)
+    taken_over = _held_by_others(history, feed, removed)
 
     def is_wanted(progress: Progress) -> bool:
         generation = progress.load.file.generation
@@ -58,9 +68,9 @@ def restore_loads(history: History, feed: Feed) -> list[Load]:
     ]
 
 
-def _held_by_others(history: History, feed: Feed) -> set[int]:
+def _held_by_others(history: History, feed: Feed, removed: Collection[str]) -> set[int]:
     """The generations that another feed has loaded, or is about to."""
-    others = (progress for progress in history.latest() if progress.load.feed != feed.name)
+    others = (progress for progress in history.latest() if progress.load.feed not in (feed.name, *removed))
     held = (p for p in others if history.rows_of(p.load) or not (p.last.state == "failed" or p.last.unloaded_by))
     return {progress.load.file.generation for progress in held}
 

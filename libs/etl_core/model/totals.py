@@ -43,6 +43,12 @@ def feed_totals(
     return totals
 
 
+def removed_feeds(feeds: Mapping[str, Feed], loads: Iterable[Load]) -> list[Feed]:
+    """A feed for each table of these loads that belongs to none of `feeds`. It has only a name and a destination."""
+    tables = {(load.feed, load.destination) for load in loads if load.feed not in feeds}
+    return [Feed(name, destination=destination) for name, destination in sorted(tables)]
+
+
 def last_landings(loads: Iterable[Load], known: Mapping[str, datetime]) -> dict[str, datetime]:
     """When each feed's newest file landed, going by these loads and by the times known already."""
     latest = dict(known)

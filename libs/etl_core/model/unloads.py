@@ -28,6 +28,16 @@ def unload_entries(history: History, requested: Iterable[Load], task_id: str, no
     return entries
 
 
+def drop_entries(history: History, table_id: str, task_id: str, now: datetime) -> list[Entry]:
+    """Those still to be written when a table is dropped: one for each generation that was sent to it."""
+    entries = []
+    for load in (one.load for one in history.latest() if one.load.table_id == table_id and not one.last.unloaded_by):
+        mark = Load(load.file, load.destination, history.next_epoch(load.file.generation), load.feed)
+        rows = (live.load.id,) if (live := history.rows_of(load)) else ()
+        entries.append(Entry(mark, "loaded", now, supersedes=rows, unloaded_by=task_id, is_dropped=True))
+    return entries
+
+
 def held_records(entry: Entry) -> Spans:
     """The records of its file that a load has put in the table itself."""
     content = entry.content

@@ -42,7 +42,9 @@ def read_event(record: Any) -> Event | None:
     if not isinstance(op, str) or op not in _IMAGES:
         # Debezium's own are single letters. Anything else may be the user's data, which no reason quotes.
         shown = json_text(op) if isinstance(op, str) and len(op) == 1 else "an unknown one"
-        raise BadRecordError(f"The event's op is {shown}, which changes no row. Only c, u, d, r and t are applied.")
+        raise BadRecordError(
+            f"The event's op is {shown}, and not c (create), u (update), d (delete), r (read) or t (truncate)."
+        )
     source = event["source"] if isinstance(event.get("source"), dict) else {}
     row: dict[str, Any] | None = {}
     if (name := _IMAGES[op]) and (row := _image(event.get(name))) is None:

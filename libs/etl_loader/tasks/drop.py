@@ -10,17 +10,19 @@ from etl_core.errors import UnavailableError
 from etl_core.model.tasks import Step, TaskOutcome
 from etl_core.state.bucket import delete_prefix
 from etl_loader.destinations.bigquery.destination import BigQueryDestination
+from etl_loader.tasks.removed_feed import drop_current, unload_all
 from etl_loader.tasks.steps import TaskRun
+
+_MOST_AWAITED = 100
 
 
 class Drop(TaskRun):
     def read(self) -> Step:
         """Puts the table's rows in the outcome, since whoever asks for the drop may have no right to read tables."""
         feed = self.task.feed
-        if not is_scratch(feed.name):
-            # The ledger would go on saying that the table has the rows, so its files could never load again.
-            return self.step.end(TaskOutcome("failed", f"{feed.name} is not a scratch feed, so its table is kept."))
         done = f"The table of {feed.name} is dropped."
+        if not is_scratch(feed.name):
+            return self.step.then("drop", at_once=True, outcome=TaskOutcome("done", done))
         try:
             # Only the values that JSON can hold.
             rows = (
@@ -54,6 +56,13 @@ class Drop(TaskRun):
     def drop(self) -> Step:
         feed, ledger, state = self.task.feed, self.job.ledger, self.job.ledger.state
         assert self.step.outcome
+        if not is_scratch(feed.name):
+            if feed.name in self.job.plan.stage.feeds:
+                return self.step.end(TaskOutcome("failed", f"The feed {feed.name} is in use, so its table is kept."))
+            # First, or the ledger would say that a table which is gone has the files' rows.
+            if unfinished := unload_all(ledger, feed, self.task.id):
+                return self.step.then("drop", waits_for=tuple(unfinished[:_MOST_AWAITED]), outcome=self.step.outcome)
+            drop_current(self.job, feed)
         for ticket in ledger.queue:
             if ticket.load.feed == feed.name:
                 delete_prefix(state, ticket.load.staging)

@@ -15,7 +15,7 @@ class Expiry(TaskRun):
         job, name = self.job, self.task.feed.name
         feed = job.plan.stage.feeds.get(name)
         if not (feed and (first_day := feed.first_kept_day(job.ledger.clock.now()))):
-            return self.step.end(TaskOutcome("done", f"{name} no longer has a keep, so nothing was removed."))
+            return self.step.end(TaskOutcome("done", f"{name} no longer sets `keep`, so nothing was removed."))
         loads, rows = [entry.load for entry in self.live_loads()], 0
         for kind in sorted({feed.destination, *(load.destination for load in loads)}):
             table = replace(feed, destination=kind)

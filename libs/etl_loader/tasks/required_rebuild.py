@@ -18,7 +18,7 @@ from etl_loader.staging.tasks import ReadOptions
 
 Results = Mapping[str, Staged | Failed]
 
-_SAME_TYPES = "No rebuild can mend that. Have the transform give every file the same types, and deploy it."
+_SAME_TYPES = "A rebuild cannot fix that. Have the transform give every file the same types, and deploy it."
 
 
 def put_off_outdated(job: JobRun, unread: Sequence[Unread], results: Results) -> tuple[list[Unread], Results]:

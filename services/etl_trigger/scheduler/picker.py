@@ -177,7 +177,7 @@ class _Picker:
         if feed.snapshot:
             # Without a date in its name, every upload is a new delivery, whatever its bytes.
             keyed = None if time_in_name(feed, name) else lambda *_: False
-        step = next_step(history, load, self._now, replacing=replacing, keyed=keyed)
+        step = next_step(history, load, self._now, replacing=replacing, keyed=keyed, removed=ticket.removed_feeds)
         if step.is_last and not claimed:
             self._skip(ticket, journal, step)
         elif not step.is_last and name not in self.selection.skips:

@@ -135,6 +135,7 @@ def test_a_failed_file_shows_its_bad_lines_by_its_feeds_rules(cloud):
         assert "unload" in console.get("file", name="people/a.json")["load"]["dismissal"]["command"]
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("destination", ["bigquery", "iceberg"])
 def test_a_files_rows_are_read_back_from_any_destination(cloud, destination):
     feeds = f'feeds.orders = {{ files = "orders/*", destination = "{destination}" }}'
@@ -238,7 +239,8 @@ def test_a_stage_that_stops_answering_keeps_its_last_snapshot(console):
 
 def test_a_rebuild_mends_a_warning_and_an_unloaded_file_is_shown_as_such(cloud):
     drifted = json_lines(*({"page": "/", "ms": "slow"} for _ in range(200)))
-    with shop(cloud, [("clicks/a.json", '{"ms": 1}'), ("clicks/b.json", drifted)]) as stepped:
+    declared = FEEDS + 'columns.ms = "integer"'
+    with shop(cloud, [("clicks/a.json", '{"ms": 1}'), ("clicks/b.json", drifted)], declared) as stepped:
         console = Console(stepped).refresh()
         assert console.attention()["A column of clicks is mostly null in 1 file"].startswith("lakedrop rebuild clicks")
 

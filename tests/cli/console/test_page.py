@@ -2,15 +2,23 @@
 
 import signal
 import socket
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
+from etl_cli.console.server import serving
+from etl_cli.console.stages import StageAccess
+from etl_cli.project.feed_file import parse_project
 from etl_cli.targets.progress import request_task
+from etl_cli.targets.target import Target
 from tests.cli.console.shop import FEEDS, LONG_NAMES, MARKUP, ODD_NAME, SECRET, orders, shop, target_of
 from tests.lineage.browser import chromium
 from tests.lineage.processes import running
+from tests.programs import ROOT
 from tests.stages import COMMAND, lakedrop, wait_until
 
 pytestmark = pytest.mark.interop
@@ -177,9 +185,64 @@ def test_news_arrives_unasked_and_leaves_the_search_box_alone(page, stepped):
     expect(page.locator("#search")).to_be_focused()
 
     task = request_task(target_of(stepped), "rebuild", feed=stepped.stage.feeds["people"])
-    expect_text(page, "The rebuild of people is queued")
+    expect_text(page, "The rebuild of people is queued", f"lakedrop cancel {task.id}")
     wait_until(lambda: stepped.sweep() and stepped.ledger.tasks.outcome(task.id))
     expect_text(page, "Rebuilt people")
+
+
+def test_rescued_values_lead_to_their_files_and_rows(page):
+    follow(page, "orders", "[data-key=feeds]")
+    follow(page, "total", "[data-key=rescued]")
+    expect(page.locator("tbody .name")).to_have_text([ODD_NAME])
+    follow(page, "Show all files")
+    follow(page, "with rejected")
+    expect(page.locator("tbody .name")).to_have_text([ODD_NAME])
+    follow(page, ODD_NAME)
+    follow(page, "Show rescued rows")
+    expect(page.locator(".preview tbody tr")).to_have_count(1)
+    expect_text(page, "free", "total: 1 value")
+
+
+def test_every_bad_record_can_be_opened_and_linked_and_reload_keeps_the_place(page, stepped):
+    broken = "".join(f"broken {number}\n" for number in range(25))
+    stepped.land("orders/some.json", orders(30) + broken)
+    stepped.land("orders/most.json", orders(1) + broken)
+    stepped.drain()
+    follow(page, "Files", "header")
+    follow(page, "orders/some.json")
+    follow(page, "Next", "[data-key=rejects]")
+    follow(page, "Record 55")
+    page.reload()
+    expect(page.locator(".rejects [aria-current]")).to_contain_text("broken 24")
+
+    follow(page, "Files", "header")
+    follow(page, "orders/most.json")
+    expect_text(page, "25 bad records", "broken 19", "lakedrop unload")
+    page.evaluate("scrollTo(0, 700)")
+    wait_until(lambda: page.evaluate("history.state?.scrolled") == 700, 30)
+    page.reload()
+    expect_text(page, "broken 19")
+    assert page.evaluate("scrollY") == 700
+
+
+def test_a_deployed_stage_has_bucket_addresses_and_shows_what_a_wider_glob_has_not_loaded(browser, stepped):
+    stepped.land("clicks/old.ndjson", "{}")
+    narrow = stepped.stage
+    wider = replace(narrow, feed_file=parse_project(FEEDS.replace("clicks/*.json", "clicks/*"), ROOT).shipped_feeds)
+    uri = f"gs://{narrow.raw_bucket}/clicks/old.ndjson"
+    for stage, told in (
+        (narrow, ['The closest is the feed clicks, which takes "clicks/*.json"']),
+        (wider, ["Not loaded yet", "lakedrop backfill --feed clicks --stage prod"]),
+    ):
+        target = Target(stage, stepped.cloud.google)
+        access = StageAccess("prod", ("--stage", "prod"), partial(nullcontext, target), lambda: None)
+        with pytest.MonkeyPatch.context() as patch, serving(access, 0) as address, opened(browser, address) as page:
+            patch.setattr("etl_cli.targets.ignored_objects._EVENT_DELAY", timedelta())
+            follow(page, "Files", "header")
+            page.locator("#search").fill(uri)
+            follow(page, "1 object")
+            follow(page, "clicks/old.ndjson")
+            expect_text(page, uri, *told)
 
 
 def test_a_console_leaves_its_local_stage_free_for_dev_and_both_lead_to_lineage(browser, tmp_path):

@@ -7,15 +7,15 @@ import typer
 from rich.text import Text
 
 from etl_cli.options import AsJson, Dir, Source, StageChoice, StageName, choose_stage
-from etl_cli.output.terminal import console, plain, print_json, table
+from etl_cli.output.terminal import console, plain, print_json, say, table
 from etl_cli.targets.chosen_stage import open_target
 from etl_cli.targets.saved_settings import chosen_settings, stage_exists
 from etl_cli.targets.target import Target
-from etl_core.config.feed import Feed
+from etl_core.config.feed import FEED_FILE, Feed
 from etl_core.config.stage import default_feed
 from etl_core.destinations.locations import table_location
 from etl_core.errors import LakedropError
-from etl_core.model.totals import FeedTotals, feed_totals, is_late
+from etl_core.model.totals import FeedTotals, feed_totals, is_late, removed_feeds
 from etl_core.state.activity import Activity
 from etl_loader.destinations.registry import table_details
 
@@ -35,6 +35,12 @@ def feeds(source: Source = None, folder: Dir = None, stage: StageName = None, as
     else:
         headings = ["feed", "destination", *_COUNTS, "last landed (UTC)", "output"]
         console().print(table(headings, map(_row, found), numbers=_COUNTS))
+        for name in dict.fromkeys(feed["name"] for feed in found if feed["removed"]):
+            say(
+                f"{name} is no longer in {FEED_FILE}. If it was renamed, `lakedrop backfill --feed NEW_NAME` loads its "
+                f"files there. `lakedrop drop {name}` deletes its table.",
+                "yellow",
+            )
     if any(feed["late"] for feed in found):
         raise typer.Exit(1)
 
@@ -53,6 +59,15 @@ def _of_stage(target: Target) -> list[dict[str, Any]]:
         | {"current_output": _current_output(target, feed)}
         | _details(target, feed)
         for name, feed in declared.items()
+    ] + [
+        _describe(
+            feed,
+            feed_totals({feed.name: feed}, activity.ended.values(), activity.live(), waiting)[feed.name],
+            target.output_of(feed),
+            late=False,
+        )
+        | {"removed": True}
+        for feed in removed_feeds(declared, (*(entry.load for entry in activity.live()), *waiting))
     ]
 
 
@@ -82,13 +97,13 @@ def _declared(choice: StageChoice) -> list[dict[str, Any]]:
 def _describe(feed: Feed, totals: FeedTotals, output: str | None, late: bool) -> dict[str, Any]:
     landed_at = totals.last_landed_at and totals.last_landed_at.isoformat(timespec="milliseconds")
     described = {"name": feed.name, "destination": feed.destination, "output": output, "current_output": None}
-    return described | {**asdict(totals), "last_landed_at": landed_at, "late": late}
+    return described | {**asdict(totals), "last_landed_at": landed_at, "late": late, "removed": False}
 
 
 def _row(feed: dict[str, Any]) -> list[Text]:
     landed = (feed["last_landed_at"] or "never")[: len("2026-03-01T12:00")]
     return [
-        plain(feed["name"]),
+        plain(feed["name"] + " (removed)" * feed["removed"]),
         plain(feed["destination"]),
         *(Text(f"{feed[count]:,}") for count in _COUNTS),
         Text(f"{landed} (late)", "bold red") if feed["late"] else Text(landed),

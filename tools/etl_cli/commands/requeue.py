@@ -26,14 +26,18 @@ from etl_cli.options import (
 from etl_cli.output.reports import all_histories, file_report, find_history, selected_histories
 from etl_cli.output.terminal import print_json, say, say_first
 from etl_cli.targets.chosen_stage import open_target
-from etl_cli.targets.progress import AwaitedLoad, wait_for
+from etl_cli.targets.progress import AwaitedLoad, request_task, wait_for, wait_for_task
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
+from etl_core.errors import LakedropError
+from etl_core.model.erasures import ErasedValues, Erasure, listed_values
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
 from etl_core.model.routing import Ignored, route, watched_prefixes
+from etl_core.model.tasks import Task
 from etl_core.state.bucket import stored_generations, with_checksums
+from etl_core.state.erasures import Erasures
 from etl_core.state.queue import Ticket
 
 FilesPerBatch = Annotated[int, typer.Option(min=1, max=1000, help="How many of these files one batch may take.")]
@@ -54,12 +58,12 @@ def backfill(
     stage: StageName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Queue the raw bucket's files that have never been sent to the current destination."""
+    """Load the raw bucket's files that are in no table. With --feed, also those of a removed or renamed feed."""
     selection = Selection.parse(prefix, since, until, feed)
     with open_target(choose_stage(folder, stage, sets, source), queueing_purpose(wait=wait, dry_run=dry_run)) as target:
         if feed:
             find_feed(target.stage.feeds, feed)
-        loads = list(filter(selection.has, _never_sent(target, {selection.prefix, selection.default_prefix})))
+        loads = list(filter(selection.has, _never_sent(target, {selection.prefix, selection.default_prefix}, feed)))
         _queue(target, loads, files_per_batch, wait=wait, dry_run=dry_run, as_json=as_json)
 
 
@@ -97,7 +101,9 @@ def replay(
             load
             for _, history in histories
             for its_feed in _feeds_in(history, feeds)
-            for load in replay_loads(history, its_feed, failed_only=failed, overwritten=overwritten)
+            for load in replay_loads(
+                history, its_feed, failed_only=failed, overwritten=overwritten, removed=_removed_in(history, feeds)
+            )
             if selection.has(load)
         ]
         if name and not failed:
@@ -116,7 +122,8 @@ def _restoring(target: Target, name: str, history: History) -> list[Load]:
     return [load for load in loads if load.file.generation in stored]
 
 
-def _never_sent(target: Target, prefixes: Collection[str]) -> Iterator[Load]:
+def _never_sent(target: Target, prefixes: Collection[str], heir: str | None) -> Iterator[Load]:
+    """`heir` also gets those files of removed feeds whose names it takes now."""
     stage, feeds, raw = target.stage, target.stage.feeds, target.bucket(target.stage.raw_bucket)
     starts = {
         max(start, prefix)
@@ -133,8 +140,44 @@ def _never_sent(target: Target, prefixes: Collection[str]) -> Iterator[Load]:
         files: dict[str, list[SourceFile]] = {feed.name: [] for feed in _feeds_in(history, feeds)}
         if name in current:
             files[current[name][0]] = [described[name]]
+        removed = _removed_in(history, feeds)
+        if inherits := heir if removed and heir and route(stage, name) == feeds[heir] else None:
+            files.setdefault(inherits, [])
         for feed_name, taken in files.items():
-            yield from backfill_loads(history, taken, feeds[feed_name])
+            yield from backfill_loads(history, taken, feeds[feed_name], removed if feed_name == inherits else ())
+
+
+def _removed_in(history: History, feeds: Mapping[str, Feed]) -> tuple[str, ...]:
+    return tuple(sorted({entry.load.feed for entry in history.entries} - feeds.keys()))
+
+
+def _tickets(target: Target, loads: Sequence[Load], files_per_batch: int) -> list[Ticket]:
+    ledger = target.ledger
+
+    def ticket(load: Load) -> Ticket:
+        # A first load has no history.
+        removed = _removed_in(ledger.history(load.file.name), target.stage.feeds) if load.epoch else ()
+        return Ticket(load, ledger.clock.now(), files_per_batch, removed)
+
+    return ledger.state.each(ticket, loads)
+
+
+def _inherit_erasures(target: Target, tickets: Sequence[Ticket]) -> list[Task]:
+    """Asks each feed to erase what was erased from the removed feeds whose files it gets."""
+
+    def listed(feed: str) -> list[ErasedValues]:
+        return listed_values(Erasures(target.ledger.state, feed).changes().values())
+
+    tasks = []
+    for old, new in sorted({(old, one.load.feed) for one in tickets for old in one.removed_feeds}):
+        own = {(one.path, one.secret): one.hashes for one in listed(new)}
+        if lacking := tuple(
+            one for one in listed(old) if not one.hashes <= own.get((one.path, one.secret), frozenset())
+        ):
+            count = sum(one.values for one in Erasures(target.ledger.state, old).changes().values() if not one.lifts)
+            tasks.append(request_task(target, "erase", feed=target.stage.feeds[new], erasure=Erasure(lacking, count)))
+            say(f"The values that were erased from {old} will be erased from {new} too.", errors=True)
+    return tasks
 
 
 def _feeds_in(history: History, feeds: Mapping[str, Feed]) -> list[Feed]:
@@ -146,7 +189,11 @@ def _queue(
 ) -> None:
     ledger = target.ledger
     if not dry_run:
-        ledger.state.each(lambda load: ledger.queue.add(Ticket(load, ledger.clock.now(), files_per_batch)), loads)
+        tickets = _tickets(target, loads, files_per_batch)
+        for task in _inherit_erasures(target, tickets):
+            if wait and (ended := wait_for_task(target, task, quiet=True)).state != "done":
+                raise LakedropError(f"Nothing was queued. {ended.message}")
+        ledger.state.each(ledger.queue.add, tickets)
     if wait and not dry_run:
         reports = wait_for(target, [AwaitedLoad.of(load) for load in loads], quiet=as_json)
         if reports:

@@ -76,7 +76,7 @@ def _noting_rename(file: FileReport, path: Path) -> FileReport:
     if not file.name.endswith(f"{path.name}.json"):
         return file
     note = (
-        f"It was renamed: in a bucket, the trigger would ignore {file.name.removesuffix('.json')}. "
+        f".json was added to its name, because the default feed would ignore {file.name.removesuffix('.json')}. "
         "A feed in lakedrop.toml can take that name."
     )
     return replace(file, notes=(*file.notes, note))

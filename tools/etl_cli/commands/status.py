@@ -94,7 +94,7 @@ def status(
             find_feed(target.stage.feeds, feed)
         if not (overview or name or feed or state):
             recorded = {(report.name, report.generation) for report in reports}
-            ignored, unsearched = find_ignored(target, selection, recorded)
+            ignored, unsearched = find_ignored(target, selection, recorded, with_not_loaded=True)
         reports = [_noting_wait(target, report) for report in reports if report.state in (state or STATES)]
         problems = dict.fromkeys([*last_problems(target.ledger.state), *sorted(unreadable), *unsearched])
         answer: dict[str, Any] = files_json(target, reports, ignored) | {"problems": list(problems)}
@@ -152,7 +152,7 @@ def _noting_wait(target: Target, report: FileReport) -> FileReport:
         return report
     if report.feed not in target.stage.feeds:
         report = replace(report, error=removed_feed_reason(report.feed))
-    notes = [f"To give its load up: lakedrop cancel {report.load_id}"] if report.error else []
+    notes = [f"To cancel its load: lakedrop cancel {report.load_id}"] if report.error else []
     for holder in target.ledger.tasks.recent().active:
         if (holder.held_table or holder.holds_files) and (holder.task.feed.name, holder.task.feed.destination) == (
             report.feed,
@@ -201,7 +201,7 @@ def _describe(
         say()
     say(summary_line(answer["summary"]))
     if unloaded := tally.total("unloaded") if tally else sum(bool(report.unloaded_at) for report in reports):
-        say(f"Of those loaded, {unloaded:,} were unloaded again, and have no rows.")
+        say(f"Of those loaded, {unloaded:,} were later unloaded, and have no rows.")
     _describe_stage(answer)
     _describe_file(answer)
 

@@ -1,7 +1,7 @@
 """What needs a person, the most urgent first, each with the command that mends it. Nothing here does I/O."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -11,8 +11,9 @@ from etl_cli.console.files import reason_without_name
 from etl_cli.console.snapshots import Snapshot
 from etl_cli.targets.ignored_objects import NotLoaded
 from etl_core.config.feed import FEED_FILE, Feed
+from etl_core.model.history import Entry
 from etl_core.model.loads import warnings_among
-from etl_core.model.routing import removed_feed_reason
+from etl_core.model.routing import removed_feed_reason, route
 from etl_core.model.task_kinds import TASK_KINDS
 
 # The sweep runs each minute on a deployed stage, and every few seconds on a local one that is running.
@@ -62,6 +63,11 @@ def of_stage(snapshot: Snapshot) -> Iterator[Item]:
             title, place = f"{_files(count)} waiting for a removed feed", {"view": "files", "feed": feed}
             going_on = ["backfill", "--feed", feed, "--wait"] if snapshot.is_local else ["deploy"]
             yield Item("bad", title, removed_feed_reason(feed), "Declare it, then:", going_on, place)
+    for feed, entries in _of_removed_feeds(snapshot).items():
+        detail = f"It has {sum(entry.counts.rows for entry in entries):,} row(s), and gets no new files."
+        title, place = f"The table of the removed feed {feed} is still there", {"view": "files", "feed": feed}
+        yield Item("warn", title, detail, "To delete the table (raw files stay):", ["drop", feed], place)
+        yield from _renaming(snapshot, feed, entries)
     if ignored := [one for one in snapshot.ignored or () if not (one.expected or isinstance(one, NotLoaded))]:
         title = f"No feed takes {len(ignored):,} object{'s' * (len(ignored) > 1)}"
         remedy = f"Add a glob to `ignore` in {FEED_FILE}. Or add it to a feed's `files`, and then:"
@@ -149,6 +155,24 @@ def _set_aside(snapshot: Snapshot, feed: Feed, summary: Mapping[str, Any]) -> It
                 {"view": "feed", "feed": feed.name, "has": kind},
                 example,
             )
+
+
+def _of_removed_feeds(snapshot: Snapshot) -> dict[str, list[Entry]]:
+    found = defaultdict(list)
+    for entry in snapshot.files.live:
+        if entry.load.feed not in snapshot.feeds:
+            found[entry.load.feed].append(entry)
+    return found
+
+
+def _renaming(snapshot: Snapshot, old: str, entries: Sequence[Entry]) -> Iterator[Item]:
+    """For each feed that now takes names of the removed one, the files that it has not been sent."""
+    sent = {(row.entry.load.file, row.entry.load.feed) for row in snapshot.files.rows}
+    takers = ((entry.load.file, route(snapshot.stage, entry.load.file.name)) for entry in entries)
+    lacking = Counter(new.name for file, new in takers if isinstance(new, Feed) and (file, new.name) not in sent)
+    for new, count in lacking.items():
+        title, detail = f"{_files(count)} of {old} not loaded yet in {new}", f"{new} takes their names now."
+        yield Item("warn", title, detail, "To load them:", ["backfill", "--feed", new], {"view": "files", "feed": old})
 
 
 def _silent_sweep(snapshot: Snapshot) -> Iterator[Item]:

@@ -13,6 +13,7 @@ from etl_cli.release.outdated_tables import in_bucket, outdated_tables
 from etl_cli.targets.ignored_objects import NotLoaded, find_ignored
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
+from etl_core.config.stage import Stage
 from etl_core.model.history import Entry
 from etl_core.model.routing import Ignored
 from etl_core.model.tally import Tally
@@ -39,6 +40,7 @@ class Snapshot:
     made_at: datetime
     swept_at: datetime | None
     is_local: bool
+    stage: Stage
     feeds: Mapping[str, Feed]
     outputs: Mapping[str, str]
     files: Files
@@ -131,6 +133,7 @@ class SnapshotReader:
             made_at=self.made_at,
             swept_at=swept.at if swept else None,
             is_local=target.folder is not None,
+            stage=target.stage,
             feeds=feeds,
             outputs={name: target.output_of(feed) for name, feed in feeds.items()},
             files=files,

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from etl_cli.output.terminal import shown
+from etl_cli.project.glob_overlaps import TooManyOverlapsError, rerouted
 from etl_cli.release.bundle import Release, fetch_release
 from etl_cli.release.deployed_stage import Deployed
-from etl_cli.release.glob_overlaps import TooManyOverlapsError, rerouted
 from etl_cli.release.outdated_tables import changed_rules, in_release, rows_to_expire
 from etl_core.clock import Clock
 from etl_core.config.feed import FEED_KEYS, Feed

@@ -30,6 +30,6 @@ def compact(
         feed = find_feed(target.stage.feeds, feed_name)
         if feed.destination != "iceberg":
             raise UsageError(
-                f"{feed.name} is no Iceberg table, and only those are compacted. {_WHY_NOT[feed.destination]}"
+                f"{feed.name} is not an Iceberg table, and only those are compacted. {_WHY_NOT[feed.destination]}"
             )
         conclude_task(target, request_task(target, "compact", feed=feed), wait=wait, as_json=as_json)

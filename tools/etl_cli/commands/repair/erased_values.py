@@ -66,7 +66,7 @@ def erasure_of(target: Target, feed: Feed, values: Mapping[str, set[str]], *, li
     )
     erasure = Erasure(fields, sum(map(len, values.values())), lifts)
     if lifts and not erasure.overlaps(Erasure(tuple(listed), 0)):
-        raise UsageError(f"{feed.name} keeps none of these values out, so there is nothing to lift.")
+        raise UsageError(f"{feed.name} has not erased any of these values, so there is nothing to lift.")
     return erasure
 
 

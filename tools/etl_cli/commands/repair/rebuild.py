@@ -34,7 +34,7 @@ from etl_core.state.bucket import stored_generations
 def rebuild(
     feed_name: Annotated[str, typer.Argument(metavar="FEED", help=f"The default feed's name is {DEFAULT_FEED}.")],
     skip_failed: Annotated[
-        bool, typer.Option("--skip-failed", help="Swap even if files fail. Their rows leave the table.")
+        bool, typer.Option("--skip-failed", help="Finish even if files fail. The new table lacks their rows.")
     ] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Cancel the feed's rebuilds.")] = False,
     wait: WaitForTask = False,

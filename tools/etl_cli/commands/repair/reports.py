@@ -36,7 +36,7 @@ def print_task(target: Target, report: TaskReport, more: Mapping[str, Any] = {},
     say(report.message, {"done": "green", "failed": "red"}.get(report.state, ""))
     if not report.ended:
         when = "when the local stage next runs: `lakedrop dev`, or --wait" if target.folder else "at each sweep"
-        say(f"It goes on {when}. Follow it with `lakedrop status`.", "dim")
+        say(f"It continues {when}. Follow it with `lakedrop status`.", "dim")
 
 
 def generation_json(file: SourceFile) -> dict[str, Any]:

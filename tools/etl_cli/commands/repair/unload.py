@@ -23,7 +23,7 @@ def unload(
     prefix: Annotated[str | None, typer.Option(help="Every file whose name starts with this.")] = None,
     purge: Annotated[bool, typer.Option("--purge", help="Wait, then delete their raw generations too.")] = False,
     superseded: Annotated[
-        bool, typer.Option("--superseded", help="With --purge: unload nothing, and delete what no rows depend on.")
+        bool, typer.Option("--superseded", help="With --purge: only delete overwritten uploads that have no rows.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Purge without asking.")] = False,
     wait: WaitForTask = False,

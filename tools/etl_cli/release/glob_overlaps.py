@@ -1,4 +1,0 @@
-# MOVED
-from etl_cli.project.glob_overlaps import TooManyOverlapsError, rerouted
-
-__all__ = ["TooManyOverlapsError", "rerouted"]
