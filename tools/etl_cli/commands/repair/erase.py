@@ -95,7 +95,7 @@ def _report(target: Target, task: Task, *, purge: bool, as_json: bool) -> None:
         return
     _describe(record, raw)
     if purged:
-        say(f"Deleted {len(purged):,} raw generation(s), which the raw bucket's soft deletion keeps for its own term:")
+        say(f"Deleted {len(purged):,} generation(s) from the raw bucket:")
         list_generations(purged)
 
 
@@ -112,7 +112,7 @@ def _raw_files(target: Target, record: ErasureRecord) -> list[SourceFile]:
         clean = {entry.load.file.generation for entry in own if (name, entry.load.file.generation) not in found}
         wanted = {entry.load.file.generation for entry in loaded} - clean
         raw += (file for file in stored[name] if file.generation in wanted)
-    return raw
+    return sorted(raw, key=lambda file: (file.name, file.landed_at))
 
 
 def _print_records(target: Target, feed: Feed, *, as_json: bool) -> None:
@@ -146,3 +146,5 @@ def _describe(record: ErasureRecord, raw: Sequence[SourceFile]) -> None:
     if raw:
         say(f"{len(raw):,} raw generation(s) hold them. The same command with --purge deletes these:")
         list_generations(raw)
+    elif record.files:
+        say(f"The {len(record.files):,} raw file(s) that held them are gone, but for the raw bucket's soft deletion.")
