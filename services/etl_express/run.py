@@ -33,6 +33,8 @@ _TINY_AT_ONCE = 8
 # On Cloud Run a temporary file is memory too, so a part or a file of rejects is uploaded when it has this size.
 _PART_BYTES = 32 * 2**20
 
+_packages: dict[str, IO[bytes]] = {}
+
 
 class HeldFiles:
     """A Storage that downloads each file once, and measures it. The trigger keeps their stored bytes within `limit`."""
@@ -98,7 +100,7 @@ def run_plan(google: Google, plan: Plan) -> list[Entry]:
     """Returns the last entries of the loads that it has ended."""
     files = HeldFiles(CloudStorage(google, plan.stage.state_bucket), plan.stage.settings.express_max_bytes)
     package = partial(_package, google, plan.stage.processed_bucket, plan.stage.scripts + PACKAGE)
-    engine = ExpressEngine(files, KeptParts(files), lambda: package().name)
+    engine = ExpressEngine(files, KeptParts(files), package)
     with connect(google, plan, lambda _: engine, partial(_bucket, google)) as job:
         job.ledger.state.each(files.fetch, [claim.ticket.load.file for claim in plan.claims])
         if (small := _within_limit(job, files)).plan.claims or not plan.claims:
@@ -128,13 +130,15 @@ def _within_limit(job: JobRun, files: HeldFiles) -> JobRun:
     return replace(job, plan=job.plan.with_claims(kept))
 
 
-@cache
-def _package(google: Google, bucket: str, name: str) -> IO[bytes]:
-    """A copy of the release's zip, which lasts as long as the process."""
-    file = NamedTemporaryFile(suffix=".zip")  # noqa: SIM115
-    file.write(GcsBucket(google.storage(), bucket).download(name))
-    file.flush()
-    return file
+def _package(google: Google, bucket: str, name: str) -> str:
+    """The path of a copy of the release's zip, which lasts as long as the process."""
+    if name not in _packages:
+        file = NamedTemporaryFile(suffix=".zip")  # noqa: SIM115
+        file.write(GcsBucket(google.storage(), bucket).download(name))
+        file.flush()
+        # Calls that start together must all use the copy that is kept.
+        _packages.setdefault(name, file)
+    return _packages[name].name
 
 
 @cache

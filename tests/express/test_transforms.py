@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
+from threading import Barrier
 
 import pyarrow as pa
 import pytest
@@ -87,6 +89,17 @@ def test_one_that_misbehaves_fails_only_its_own_file(cloud, project, monkeypatch
     assert f"failed: ValueError {place_of('raise')}" in reports["private/raise"].error
     assert {(report.engine, report.attempts) for report in reports.values()} == {("express", 1)}
     assert stage.query("select _source_uri like '%/nothing' from risky") == [(True,)]
+
+
+def test_the_first_calls_of_a_release_may_come_together(cloud, project):
+    names = ["a", "b", "c"]
+    stage = Stepped(cloud, feeds="".join(feed(name, "line_items") for name in names), source=project)
+    with express_for(stage) as service, ThreadPoolExecutor(len(names)) as pool:
+        together = Barrier(len(names), timeout=30)
+        service.front_end = lambda run: (together.wait(), run())[1]
+        list(pool.map(stage.deliver, [stage.upload(f"{name}/1.json", ORDERS) for name in names]))
+
+    assert stage.states() == ["loaded"] * len(names)
 
 
 def test_inspect_runs_it(project):
