@@ -76,6 +76,8 @@ class Entry:
     commit: str = ""
     # Of a last entry: whether its name had no load before this one.
     is_first: bool = False
+    # What the file was read as, such as csv. Releases before 0.3.0 stored none.
+    format: str = ""
 
     @property
     def runner(self) -> RunnerName:

@@ -7,10 +7,10 @@ from etl_core import objects
 from etl_core.config.feed import is_scratch
 from etl_core.destinations.locations import iceberg_location
 from etl_core.errors import UnavailableError
-from etl_core.model.tasks import Step, TaskOutcome
+from etl_core.model.tasks import Step, TableChange, TaskOutcome
 from etl_core.state.bucket import delete_prefix
 from etl_loader.destinations.bigquery.destination import BigQueryDestination
-from etl_loader.tasks.removed_feed import drop_current, unload_all
+from etl_loader.tasks.removed_feed import drop_current, names_sent, unload_all
 from etl_loader.tasks.steps import TaskRun
 
 _MOST_AWAITED = 100
@@ -55,13 +55,18 @@ class Drop(TaskRun):
 
     def drop(self) -> Step:
         feed, ledger, state = self.task.feed, self.job.ledger, self.job.ledger.state
-        assert self.step.outcome
+        outcome = self.step.outcome
+        assert outcome
         if not is_scratch(feed.name):
             if feed.name in self.job.plan.stage.feeds:
                 return self.step.end(TaskOutcome("failed", f"The feed {feed.name} is in use, so its table is kept."))
+            names = names_sent(ledger, feed)
+            if unfinished := [one.unfinished.load for one in state.each(ledger.history, names) if one.unfinished]:
+                return self.step.then("drop", waits_for=tuple(unfinished[:_MOST_AWAITED]), outcome=outcome)
             # First, or the ledger would say that a table which is gone has the files' rows.
-            if unfinished := unload_all(ledger, feed, self.task.id):
-                return self.step.then("drop", waits_for=tuple(unfinished[:_MOST_AWAITED]), outcome=self.step.outcome)
+            removed = unload_all(ledger, feed, names, self.task.id)
+            table = TableChange(feed.name, feed.destination, removed_loads=removed)
+            outcome = replace(outcome, files=len(removed), tables=(table,))
             drop_current(self.job, feed)
         for ticket in ledger.queue:
             if ticket.load.feed == feed.name:
@@ -77,4 +82,4 @@ class Drop(TaskRun):
         delete_prefix(state, objects.ALIGNED.prefix(feed.name))
         # The schema goes last, as it shows that there is something to drop.
         delete_prefix(state, feed.names.schema_folder)
-        return self.step.end(self.step.outcome)
+        return self.step.end(outcome)

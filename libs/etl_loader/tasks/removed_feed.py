@@ -1,12 +1,12 @@
 """What dropping the table of a removed feed takes, beyond what a scratch feed's does."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from etl_core import objects
 from etl_core.config.feed import Feed
 from etl_core.errors import UnavailableError
 from etl_core.model.history import Entry
-from etl_core.model.loads import Load
 from etl_core.model.unloads import drop_entries
 from etl_core.state.activity import Activity, EndedIndex
 from etl_core.state.bucket import delete_prefix
@@ -17,14 +17,16 @@ from etl_loader.keys.view import view_name
 from etl_loader.run import JobRun
 
 
-def unload_all(ledger: Ledger, feed: Feed, task_id: str) -> list[Load]:
-    """Records that the feed's table has no file's rows any more, or returns the loads that must end first."""
+def names_sent(ledger: Ledger, feed: Feed) -> list[str]:
+    """The names of the files that were ever queued for the feed's table."""
     activity = Activity(ledger)
     activity.refresh()
     loads = [*(entry.load for entry in activity.ended.values()), *(ticket.load for ticket in activity.waiting)]
-    names = sorted({load.file.name for load in loads if load.table_id == feed.table_id})
-    if unfinished := [one.unfinished.load for one in ledger.state.each(ledger.history, names) if one.unfinished]:
-        return unfinished
+    return sorted({load.file.name for load in loads if load.table_id == feed.table_id})
+
+
+def unload_all(ledger: Ledger, feed: Feed, names: Sequence[str], task_id: str) -> tuple[str, ...]:
+    """Records that the feed's table has no rows of these names any more. Returns the ids of the loads that had."""
 
     def mark(name: str) -> list[Entry]:
         # In this order: if the journal grows between the two, its position is taken and no mark is written.
@@ -34,8 +36,9 @@ def unload_all(ledger: Ledger, feed: Feed, task_id: str) -> list[Load]:
             raise UnavailableError(f"{name} is being loaded.")
         return [entry for entry in (*history.entries, *marks) if entry.unloaded_by == task_id]
 
-    EndedIndex(ledger.state).add([one for marks in ledger.state.each(mark, names) for one in marks], ledger.clock.now())
-    return []
+    written = [one for marks in ledger.state.each(mark, names) for one in marks]
+    EndedIndex(ledger.state).add(written, ledger.clock.now())
+    return tuple(load_id for one in written for load_id in one.supersedes)
 
 
 def drop_current(job: JobRun, feed: Feed) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 import pytest
 from playwright.sync_api import expect
 
+from etl_cli.commands.repair.erased_values import erasure_of
 from etl_cli.console.server import serving
 from etl_cli.console.stages import StageAccess
 from etl_cli.project.feed_file import parse_project
@@ -55,7 +56,7 @@ def opened(browser, address):
 
 @pytest.fixture(scope="module")
 def stepped(shared_cloud):
-    with shop(shared_cloud) as stepped:
+    with shop(shared_cloud, feeds=FEEDS + '[feeds.stock]\nfiles = "stock/*.csv"\nkey = "sku"\n') as stepped:
         yield stepped
 
 
@@ -96,7 +97,7 @@ def test_the_overview_leads_from_what_needs_attention_to_the_failed_file(page, s
             "No feed takes 1 object",
         ]
     )
-    expect(page.locator("[data-key=feeds] .badge")).to_have_text(["failing", "healthy", "late"])
+    expect(page.locator("[data-key=feeds] .badge")).to_have_text(["failing", "healthy", "late", "empty"])
     expect(page.locator("load-chart canvas")).to_have_count(2)
     expect_text(page, "Rows 19", "Rejected records 2", "Rescued values 1")
     assert "token" not in page.url
@@ -225,10 +226,28 @@ def test_every_bad_record_can_be_opened_and_linked_and_reload_keeps_the_place(pa
     assert page.evaluate("scrollY") == 700
 
 
-def test_a_deployed_stage_has_bucket_addresses_and_shows_what_a_wider_glob_has_not_loaded(browser, stepped):
+def test_formats_widening_current_rows_and_erasures_are_shown(page, stepped):
+    stepped.land("stock/a.csv", "sku,kg\n1,5\n2,6\n")
+    stepped.drain()
+    stepped.land("stock/b.csv", "sku,kg\n3,5.5\n")
+    stepped.drain()
+    target, stock = target_of(stepped), stepped.stage.feeds["stock"]
+    task = request_task(target, "erase", feed=stock, erasure=erasure_of(target, stock, {"sku": {"2"}}, lifts=False))
+    wait_until(lambda: stepped.sweep() and stepped.ledger.tasks.outcome(task.id), 30)
+    follow(page, "stock", "[data-key=feeds]")
+    follow(page, "Erasures")
+    expect(page.locator("[data-label=Rows]")).to_have_text(["1"])
+    expect_text(page, "The current rows are in stock_current")
+    follow(page, "Files", "[data-key=tab]")
+    follow(page, "stock/b.csv")
+    expect_text(page, "Formatcsv", "kg from integer to ")
+
+
+def test_a_deployed_stage_has_bucket_addresses_and_shows_what_changed_feeds_have_not_loaded(browser, stepped):
     stepped.land("clicks/old.ndjson", "{}")
     narrow = stepped.stage
-    wider = replace(narrow, feed_file=parse_project(FEEDS.replace("clicks/*.json", "clicks/*"), ROOT).shipped_feeds)
+    changed = FEEDS.replace("clicks/*.json", "clicks/*").replace("feeds.people", "feeds.staff")
+    wider = replace(narrow, feed_file=parse_project(changed, ROOT).shipped_feeds)
     uri = f"gs://{narrow.raw_bucket}/clicks/old.ndjson"
     for stage, told in (
         (narrow, ['The closest is the feed clicks, which takes "clicks/*.json"']),
@@ -243,6 +262,9 @@ def test_a_deployed_stage_has_bucket_addresses_and_shows_what_a_wider_glob_has_n
             follow(page, "1 object")
             follow(page, "clicks/old.ndjson")
             expect_text(page, uri, *told)
+            if stage is wider:
+                follow(page, "Overview", "header")
+                expect_text(page, "of people not loaded yet in staff", "lakedrop drop people --stage prod")
 
 
 def test_a_console_leaves_its_local_stage_free_for_dev_and_both_lead_to_lineage(browser, tmp_path):

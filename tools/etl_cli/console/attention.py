@@ -70,7 +70,7 @@ def of_stage(snapshot: Snapshot) -> Iterator[Item]:
         yield from _renaming(snapshot, feed, entries)
     if ignored := [one for one in snapshot.ignored or () if not (one.expected or isinstance(one, NotLoaded))]:
         title = f"No feed takes {len(ignored):,} object{'s' * (len(ignored) > 1)}"
-        remedy = f"Add a glob to `ignore` in {FEED_FILE}. Or add it to a feed's `files`, and then:"
+        remedy = f"Add a glob to ignore in {FEED_FILE}. Or add it to a feed's files, and then:"
         yield Item("warn", title, ignored[0].reason, remedy, ["backfill"], {"view": "ignored"}, ignored[0].name)
 
 

@@ -25,6 +25,7 @@ from etl_cli.options import UsageError, find_feed
 from etl_cli.output.reports import UnknownFileError
 from etl_core.errors import LakedropError
 from etl_core.model.tally import PERIOD_SECONDS
+from etl_core.state.erasures import Erasures
 
 # The same on every machine, so that an address from a colleague's console opens in one's own.
 USUAL_PORT = 4747
@@ -147,6 +148,14 @@ def api_routes(access: StageAccess, watch: Watch) -> Blueprint:
         found = find_feed(snapshot().feeds, request.args["feed"])
         with access.open() as target:
             return {"columns": feed_columns(target.ledger.state, found)}
+
+    @api.get("/erasures")
+    def erasures() -> Json:
+        found = find_feed(snapshot().feeds, request.args["feed"])
+        with access.open() as target:
+            records = Erasures(target.ledger.state, found.name).records()
+        shown = ("id", "erased_at", "columns", "values", "rows", "rejects")
+        return {"erasures": [{key: getattr(record, key) for key in shown} for record in reversed(records)]}
 
     @api.get("/files")
     def files() -> Json:

@@ -3,7 +3,7 @@
 import re
 
 EXPORT = "Export the data as CSV, JSON, Parquet or Avro."
-LOOKS_LIKE_CSV = 'This looks like CSV, not JSON. End its name in .csv, or give its feed format = "csv".'
+LOOKS_LIKE_CSV = 'This looks like CSV, not JSON. If the whole file is, name it .csv or give its feed format = "csv".'
 _TRAILING_COMMA = "JSON allows no trailing comma before a closing bracket. Remove it."
 # A field of CSV that holds an object or an array, up to its first doubled quote.
 CSV_QUOTED = r'"[\[{][^"\\\r\n]*""'

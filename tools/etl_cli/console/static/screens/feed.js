@@ -61,6 +61,19 @@ async function columnsTab({ feed }) {
   return [html("div", { class: "split", "data-key": "columns" }, html("div", {}, grid(table, columns)), history)];
 }
 
+async function erasuresTab({ feed }) {
+  const { erasures } = await read("erasures", { feed });
+  if (!erasures.length) return [empty("Nothing has been erased", note([code("lakedrop erase"), " removes rows by value."]))];
+  const table = [
+    ["Erased", (one) => [moment(one.erased_at), small(one.id)], "main"],
+    ["Columns", (one) => code(visible(one.columns.join(", "))), "wraps"],
+    ["Values", (one) => count(one.values), "number"],
+    ["Rows", (one) => count(one.rows), "number"],
+    ["Rejects", (one) => count(one.rejects), "number"],
+  ];
+  return [grid(table, erasures), note("The figures above count rows as they were loaded, so they include these.")];
+}
+
 function rulesTab({ columns = {}, ...rules }) {
   const spelled = (entries) =>
     facts(entries.map(([key, value]) => [code(visible(key)), code(visible(JSON.stringify(value)))]));
@@ -84,7 +97,7 @@ function rulesTab({ columns = {}, ...rules }) {
 
 export async function feed(place) {
   const answer = await read("feed", { feed: place.feed, period: place.period });
-  const tabs = { "": fileList, columns: columnsTab, rules: () => rulesTab(answer.rules) };
+  const tabs = { "": fileList, columns: columnsTab, erasures: erasuresTab, rules: () => rulesTab(answer.rules) };
   const tab = Object.hasOwn(tabs, place.tab) ? place.tab : "";
   const { name, takes, output, current, refresh_every: every } = answer.feed;
   const kind = every ? `, a table that is refreshed every ${every}.` : ", a view.";
@@ -117,6 +130,7 @@ export async function feed(place) {
           ["", "Files"],
           ["columns", "Columns"],
           ["rules", "Rules"],
+          ["erasures", "Erasures"],
         ],
         "tabs",
       ),

@@ -49,6 +49,7 @@ function loadCard(load) {
     ["Load id", [code(load.load_id), " ", copyButton(load.load_id, "the load id"), small("As in the column _load_id")]],
     ["Generation", [code(load.generation), small(bytes(load.size))]],
     ["Table", [feedLink(load.feed), ` in ${load.destination}`]],
+    ["Format", load.format],
     ["Engine", load.engine && [load.engine, small(load.engine_reason)]],
     ["Replaces", load.supersedes.length > 0 && load.supersedes.map((id) => html("div", {}, loadLink(load.name, id)))],
     ["New columns", load.new_columns.length > 0 && code(load.new_columns.join(", "))],
