@@ -115,9 +115,12 @@ def test_a_failing_swap_is_given_up_or_finished_and_the_feed_goes_on(open_stage,
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DESTINATIONS[destination], "swap", fail_until_cancelled)
         outcome = cancel_once_held_up(stage, task)
+    assert (outcome.state, "old" in stage.columns()) == (("done", False) if was_made else ("cancelled", True))
+
+    # The next file queues another rebuild if the rules are still to be applied.
     stage.load("b", {"n": 2})
 
-    assert (outcome.state, "old" in stage.columns()) == (("done", False) if was_made else ("cancelled", True))
+    assert (stage.values("n"), "old" in stage.columns()) == ([1, 2], False)
     assert stage.values("_load_id") == sorted(report.load_id for report in stage.reports())
     assert not stage.names(stage.stage.state_bucket, "rebuilds/")
 

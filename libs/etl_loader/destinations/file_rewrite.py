@@ -140,7 +140,7 @@ def write_changed(stored: pq.ParquetFile, change: Reshape | Remove, schema: pa.S
     with parquet_writer(out, schema) as writer:
         for rows in map(change.apply, _read(stored, range(stored.num_row_groups))):
             if len(rows):
-                writer.write_table(rows)
+                writer.write_table(rows.select(schema.names))
                 count += len(rows)
     return count
 

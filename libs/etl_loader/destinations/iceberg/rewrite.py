@@ -125,7 +125,10 @@ def _rewritten(change: Change, numbered: pa.Schema, files: Files, work: tuple[Da
         if not is_free:
             raise refusal
         with_ids = {field.name: field for field in numbered}
-        schema = pa.schema([with_ids.get(field.name, field) for field in change.schema(stored.schema_arrow)])
+        # In the file's own order, since compaction merges only files whose columns are alike.
+        places = {name: place for place, name in enumerate(stored.schema_arrow.names)}
+        fields = sorted(change.schema(stored.schema_arrow), key=lambda field: places.get(field.name, len(places)))
+        schema = pa.schema([with_ids.get(field.name, field) for field in fields])
         if not write_changed(stored, change, schema, out):
             return None
         written = ParquetFile(uri, out.tell(), pq.read_metadata(out))
