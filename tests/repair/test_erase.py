@@ -36,15 +36,15 @@ def land(stage, name, content):
 
 def holding(folder, value):
     """The files of a local stage, outside its raw bucket, that have the value. Parquet is unpacked."""
-    raw = {path.read_bytes() for path in folder.glob("buckets/*raw*/**/*") if path.is_file()}
-    found = []
-    for path in (path for path in folder.rglob("*") if path.is_file() and "raw" not in str(path.relative_to(folder))):
-        content = path.read_bytes()
-        if content.startswith(b"PAR1") and content not in raw:
-            content += str(pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()).encode()
-        if value.encode() in content and content not in raw:
-            found.append(str(path.relative_to(folder)))
-    return found
+    # The stage keeps each object twice, so one with the bytes of a bucket's file goes by that file's name.
+    paths = [*folder.rglob("*"), *folder.glob("buckets/**/*")]
+    names = {path.read_bytes(): str(path.relative_to(folder)) for path in paths if path.is_file()}
+
+    def unpacked(content):
+        rows = pq.ParquetFile(pa.BufferReader(content)).read().to_pylist() if content.startswith(b"PAR1") else ""
+        return content + str(rows).encode()
+
+    return [name for content, name in names.items() if value.encode() in unpacked(content) and "-raw-" not in name]
 
 
 @pytest.mark.parametrize("destination", DESTINATION_NAMES)
