@@ -77,7 +77,7 @@ class Entry:
     # Of a last entry: whether its name had no load before this one.
     is_first: bool = False
     # What the file was read as, such as csv. Releases before 0.3.0 stored none.
-    format: str = ""
+    file_format: str = ""
 
     @property
     def runner(self) -> RunnerName:

@@ -299,5 +299,5 @@ class Ledger:
             new_columns=staged.new_columns,
             widened_columns=staged.widened_columns,
             strays=staged.strays,
-            format=staged.format,
+            file_format=staged.format,
         )

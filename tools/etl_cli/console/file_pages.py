@@ -135,7 +135,7 @@ def _describe_load(progress: Progress, history: History, accepted: Callable[[str
         "delay_seconds": delay_seconds(last),
         "supersedes": last.supersedes[:PAGE_SIZE],
         "new_columns": last.new_columns,
-        "format": last.format,
+        "format": last.file_format,
         "widened_columns": last.widened_columns,
         "rescued_paths": last.rescued_paths,
     }
