@@ -251,7 +251,7 @@ class Scenario:
             )
             tables = partial(open_table, plan.stage, clients)
             engine = MemoryEngine(self.world, self.state)
-            job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine, str.encode)
+            job = JobRun(plan, run_id, self.ledger.of_plan(plan), self.raw, self.processed, tables, engine, _hash_key)
             load_plan(job)
         except (UnavailableError, MemoryError) as error:
             return Stopped(cause_of(error), f"It stopped with {type(error).__name__}.")
@@ -271,3 +271,7 @@ class Scenario:
 
     def ledger_history(self, name):
         return History(tuple(decode(Entry, s.text, s.name) for s in self.state.under(f"ledger/{digest(name)}/")))
+
+
+def _hash_key(secret=""):
+    return secret.encode()
