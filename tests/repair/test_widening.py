@@ -1,5 +1,6 @@
 """A file that needs a wider column waits for the table's rewrite, in every destination."""
 
+from dataclasses import replace
 from decimal import Decimal
 from random import Random
 
@@ -9,7 +10,7 @@ from etl_cli.scaffold.feed_suggestions import suggest_project
 from etl_core.errors import UnavailableError
 from etl_core.model.loads import Manifest, Staged
 from etl_loader.run import JobRun
-from etl_loader.schema.store import feed_columns
+from etl_loader.schema.store import SchemaStore, feed_columns
 from tests.programs import ROOT
 from tests.repair.stage import orders
 from tests.stages import json_lines, lakedrop
@@ -82,6 +83,64 @@ def test_a_cancelled_rewrite_fails_the_file_and_a_replay_asks_again(open_stage):
     assert (stage.states().count("failed"), stage.columns()) == (1, {"n": "BIGINT"})
     stage.replay_failed("b")
     assert stage.values("n") == [1.5, 5]
+
+
+@pytest.mark.parametrize("step", ["prepare", "catch_up"])
+def test_a_parquet_widening_that_is_cancelled_halfway_leaves_one_type(open_stage, monkeypatch, step):
+    monkeypatch.setattr("etl_loader.rewrite_requests._FEW_FILES", 0)
+    stage = open_stage(feeds=orders())
+    stage.load("a", {"n": 5})
+    task = stage.ledger.tasks.requested(park(stage, "b", {"n": 1.5}).last.awaits)
+    if step == "catch_up":
+        stage.run_to(task, step)
+    assert stage.ledger.tasks.current().find(task.id).step.action == step
+
+    stage.ledger.tasks.cancel(task)
+    stage.sweep()
+
+    assert stage.finish(task).state == "done"
+    stage.drain()
+    assert stage.values("n") == [1.5, 5]
+    assert stage.columns() == {"n": "DOUBLE"}
+
+
+@pytest.mark.parametrize("destination", DESTINATIONS)
+def test_large_integers_that_an_earlier_release_stored_stay_in_their_column(open_stage, destination):
+    stage, large = open_stage(feeds=orders(destination)), 2**53 + 1
+    stage.load("a", {"n": large, "small": 5, "to": [{"fee": -large}]})
+    schemas = SchemaStore(stage.ledger.state, "orders")
+    schemas.save_successor(replace(schemas.latest(), contents=(), predates_contents=True))
+
+    stage.load("b", {"n": 1.5, "small": 0.5, "to": [{"fee": 2.5}]})
+
+    rows = stage.query('SELECT n, small, "to"[1].fee, _rescued FROM orders ORDER BY n')
+    assert rows == [(1.5, 0.5, 2.5, None), (large, 5, -large, None)]
+    assert stage.columns()["small"] == "DOUBLE"
+
+
+def test_a_large_integer_that_is_stored_while_a_fraction_waits_stays_in_its_column(open_stage):
+    stage, large = open_stage(feeds=orders()), 2**53 + 1
+    stage.load("a", {"n": 5})
+    for name, value in ("b", 1.5), ("c", large):
+        stage.deliver(stage.upload(f"orders/{name}", json_lines({"n": value})))
+    stage.drain()
+
+    assert stage.values("n") == [1.5, 5, large]
+
+
+@pytest.mark.parametrize("skip_failed", [False, True])
+def test_a_rebuild_starts_again_for_a_file_that_outgrows_the_types_it_chose(open_stage, skip_failed):
+    stage = open_stage(feeds=orders())
+    stage.load("a", {"n": 5})
+    stage.load("b", {"n": 0.5})
+    stage.finish(stage.unload("b"))
+    stage.run_to(task := stage.rebuild(skip_failed=skip_failed), "infer")
+
+    stage.land("orders/c", json_lines({"n": 1.5}))
+
+    assert stage.finish(task).state == "done"
+    assert stage.values("n") == [1.5, 5]
+    assert "failed" not in stage.states()
 
 
 @pytest.mark.parametrize("destination", DESTINATIONS)

@@ -129,9 +129,8 @@ class RewriteScenario(RepairScenario):
         world, pick = self.world, self.world.random.choice
         for number, (name, record) in enumerate(FILES.items()):
             self.land(name, (json.dumps(record) + "\n") * RECORDS, world.random.uniform(1, 700) if number else 0)
-        works = [self.rebuild, self._replay, lambda: self.unload(pick(list(FILES)))]
-        # A Parquet table whose widening is given up needs a rebuild.
-        for work in works + [self._cancel_tasks] * (self.stage.destination != "parquet"):
+        works = [self.rebuild, self._replay, lambda: self.unload(pick(list(FILES))), self._cancel_tasks]
+        for work in works:
             if world.chance(0.4):
                 self._spawn(work, world.random.uniform(100, FAULTY_SECONDS))
         self.finish(FAULTY_SECONDS)

@@ -93,7 +93,8 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         "etl_loader.tasks.rewrite:Rewrite",
         {
             "align": StepKind("is adding new columns to its older files"),
-            "prepare": StepKind("is widening columns in its older files", "abandon"),
+            "prepare": StepKind("is widening columns in its older files", "catch_up"),
+            "catch_up": StepKind(f"is about to widen its last files, {_FILES_WAIT}", None, holds_table=True),
             "check": StepKind(f"is about to widen columns, {_FILES_WAIT}", holds_table=True),
             "widen": StepKind(f"is widening columns, {_FILES_WAIT}", "abandon", holds_table=True),
             "abandon": StepKind(f"is giving up widening columns, {_FILES_WAIT}", None, holds_table=True),

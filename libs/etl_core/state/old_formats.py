@@ -31,7 +31,7 @@ def _step(old: Json) -> Json:
 
 
 def _schema(old: Json) -> Json:
-    return old | {"rules": dict.fromkeys(old.get("redacted", ()), "drop or hash")}
+    return old | {"rules": dict.fromkeys(old.get("redacted", ()), "drop or hash"), "predates_contents": True}
 
 
 def _entry(old: Json) -> Json:

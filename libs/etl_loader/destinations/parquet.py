@@ -25,10 +25,11 @@ from etl_core.state.commits import shared_manifest
 from etl_core.state.partitions import landing_day, partitions_of
 from etl_loader.destinations.changes import Before, Change, OneOf, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten, rewrite_in_place
+from etl_loader.destinations.large_integers import has_large_integer
 from etl_loader.destinations.protocol import NotStaged, RowsLeft, SwapAbandonedError
 from etl_loader.erasure.rows import ErasedRows, Origin, total
 from etl_loader.reading.tables import arrow_schema
-from etl_loader.schema.columns import SOURCE_COLUMNS
+from etl_loader.schema.columns import SOURCE_COLUMNS, Columns
 from etl_loader.staging.tasks import PartFormat
 from etl_loader.staging.writers import parquet_writer
 
@@ -102,6 +103,13 @@ class ParquetDestination:
 
         name, sizes = self.processed.name, {file: file.size for file in self.stored_files()}
         return total(run.each(count, sizes, self.processed, lambda buckets: buckets(name), self.processed.each))
+
+    def has_large_integer(self, chain: Columns) -> bool:
+        def search(file: SourceFile) -> bool:
+            with self.processed.open_version(file) as content:
+                return has_large_integer(content, chain)
+
+        return any(self.processed.each(search, self.stored_files()))
 
     def list_columns_first(self, change: Reshape, run: RewriteRun) -> None:
         """Keeps an empty file with all the columns at the head of the folder, where plain readers look for them."""

@@ -11,6 +11,7 @@ from etl_core.model.loads import Load, Manifest
 from etl_loader.destinations.changes import Change, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
 from etl_loader.erasure.rows import ErasedRows, Origin
+from etl_loader.schema.columns import Columns
 from etl_loader.staging.tasks import PartFormat
 
 # Whose rows a table is left with when a swap is given up: the old loads', the new loads', or none.
@@ -66,6 +67,9 @@ class Destination(Protocol):
 
     def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
         """How many rows match, for each file that they came from."""
+
+    def has_large_integer(self, chain: Columns) -> bool:
+        """Whether an integer column, given after those that enclose it, holds a value that a double would round."""
 
     def withdraw(self, manifest: Manifest) -> bool:
         """Whether the load's rows are all in the table. If not, none is afterwards, and no run can add any.

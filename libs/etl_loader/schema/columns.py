@@ -98,6 +98,8 @@ class Schema:
     # By an input column's dotted name, what its stored values allow it to become: "bits" for integers that are all
     # 0 or 1, "large" if a double would round one, and "missing" for strings that are all placeholders.
     contents: tuple[tuple[str, str], ...] = ()
+    # An earlier release stored some of its rows, and `contents` says nothing of those.
+    predates_contents: bool = False
 
 
 SOURCE_COLUMNS = (

@@ -97,6 +97,12 @@ def without_wanted(schema: Schema, load_ids: Container[str]) -> Schema:
     return replace(schema, widenings=tuple(kept))
 
 
+def without_rounding(schema: Schema) -> Schema:
+    """The schema without what those loads wait for that asked for a float before a large integer was stored."""
+    floats = (one for one in schema.widenings if one.is_input and not one.version and one.becomes.startswith("float"))
+    return without_wanted(schema, {one.load_id for one in floats if (".".join(one.names), "large") in schema.contents})
+
+
 def widened(schema: Schema) -> Schema | None:
     """The schema with its waiting widenings made, to be saved once the rows are rewritten. None if it has none."""
     if all(one.version for one in schema.widenings):

@@ -25,6 +25,7 @@ from etl_loader.destinations.protocol import SwapAbandonedError
 from etl_loader.errors import BadFileError
 from etl_loader.schema.store import schema_folder
 from etl_loader.tasks.required_rebuild import is_still_required
+from etl_loader.tasks.required_widening import OUTGREW_REBUILD
 from etl_loader.tasks.steps import TaskRun
 from etl_loader.tasks.survey import save_common_schema
 
@@ -168,7 +169,7 @@ class Rebuild(TaskRun):
         return self.step.then("discard", at_once=True, is_swapped=True, outcome=self._success(loads.new))
 
     def discard(self) -> Step:
-        """Deletes the rebuild's own objects. With no outcome yet, the rules have changed, and it starts again."""
+        """Deletes the rebuild's own objects. With no outcome yet, it starts again under other rules or types."""
         state, outcome = self.job.ledger.state, self.step.outcome
         self._discard_table()
         delete_prefix(state, rebuild_folder(self.version))
@@ -272,6 +273,10 @@ class Rebuild(TaskRun):
         self.queue_orphans(ledger.state.each(ledger.history, dropped))
 
     def _stop_for_failures(self, entries: Sequence[Entry]) -> Step | None:
+        outgrown = [entry.load for entry in entries if (entry.reason or "").endswith(OUTGREW_REBUILD)]
+        if outgrown and not self._own(survey=True).last_entries(self._again(outgrown, survey=True)):
+            # They landed after the survey. With no outcome, the rebuild starts again, and surveys them too.
+            return self.step.then("discard")
         if self.task.skip_failed or not (failed := _failed(entries)):
             return None
         remedy = "Mend the cause, unload them, or drop their rows with --skip-failed."

@@ -1,18 +1,19 @@
 """The loads that need a wider column: they store what they need, ask for the table's rewrite, and wait for it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from etl_core.model.loads import Failed, Load, Staged
 from etl_loader.rewrite_requests import request_widening
 from etl_loader.run import JobRun, Unread
-from etl_loader.schema.columns import Schema
+from etl_loader.schema.columns import Schema, Widening, descendants
 from etl_loader.schema.store import SchemaStore
 from etl_loader.schema.widening import with_wanted, without_wanted
 from etl_loader.staging.widened_files import TooNarrow
 
 Results = Mapping[str, Staged | Failed]
 
-_IN_A_REBUILD = "It landed after the rebuild had chosen its types. Rebuild again."
+OUTGREW_REBUILD = "The rebuild had chosen its types without it."
 _AFTER_A_FAILURE = "Replay the file to try again. To keep the type and rescue such values, declare it without widen."
 
 
@@ -29,21 +30,46 @@ def put_off_for_widening(job: JobRun, unread: Sequence[Unread], results: Results
     if failed:
         _update(schemas, lambda old: without_wanted(old, failed))
     if waiting := [load for load in narrow if load.id not in failed]:
-        _update(schemas, lambda old: with_wanted(old, (one for load in waiting for one in narrow[load].widenings)))
-        task_id = request_widening(job.ledger, job.plan.feed, job.destination)
-
-        def put_back(load: Load) -> None:
-            reason = f"{narrow[load].error} It waits for the rewrite {task_id}."
-            job.ledger.interrupt(load, job.plan.id, "task", reason, awaits=task_id)
-
-        job.ledger.state.each(put_back, waiting)
+        _put_back(job, schemas, {load: narrow[load] for load in waiting})
     return [item for item in unread if item.load not in waiting], {**results, **failed}
+
+
+def _put_back(job: JobRun, schemas: SchemaStore, loads: Mapping[Load, TooNarrow]) -> None:
+    ledger, wanted = job.ledger, [one for result in loads.values() for one in result.widenings]
+    if large := _with_large_integers(job, schemas.latest(), wanted):
+        _update(schemas, lambda old: replace(old, contents=tuple(sorted((dict(old.contents) | large).items()))))
+        reason = f"It is read again, since a float would round stored values of {min(large)}."
+        ledger.state.each(lambda load: ledger.interrupt(load, job.plan.id, None, reason), loads)
+        return
+    _update(schemas, lambda old: with_wanted(old, wanted))
+    task_id = request_widening(ledger, job.plan.feed, job.destination)
+
+    def wait(load: Load) -> None:
+        reason = f"{loads[load].error} It waits for the rewrite {task_id}."
+        ledger.interrupt(load, job.plan.id, "task", reason, awaits=task_id)
+
+    ledger.state.each(wait, loads)
+
+
+def _with_large_integers(job: JobRun, schema: Schema, wanted: Sequence[Widening]) -> dict[str, str]:
+    """As `contents`, the columns that must not become float after all. Earlier releases did not note them."""
+    asked = {(one.names, one.is_input) for one in schema.widenings if not one.version}
+    floats = {(one.names, one.is_input) for one in wanted if one.becomes.startswith("float")} - asked
+    found = {}
+    for chain in descendants(schema.output) if floats else ():
+        names, source = tuple(one.name for one in chain), tuple(one.key or "" for one in chain)
+        if {(names, False), (source, True)} <= floats and chain[-1].type == "integer":
+            # A later file of this run may have noted it.
+            is_noted = (".".join(source), "large") in schema.contents
+            if is_noted or (schema.predates_contents and job.destination.has_large_integer(chain)):
+                found[".".join(source)] = "large"
+    return found
 
 
 def _refusal(job: JobRun, load: Load) -> str | None:
     """Why the load cannot wait for a rewrite, with the remedy."""
     if load.rebuild:
-        return _IN_A_REBUILD
+        return OUTGREW_REBUILD
     progress = job.ledger.progress(load)
     awaited = [entry.awaits for entry in (progress.entries if progress else ()) if entry.awaits]
     outcome = job.ledger.tasks.outcome(awaited[-1]) if awaited else None

@@ -15,7 +15,7 @@ from etl_loader.destinations.parquet import ParquetDestination
 from etl_loader.destinations.protocol import Atomic
 from etl_loader.schema.columns import Schema
 from etl_loader.schema.store import SchemaStore
-from etl_loader.schema.widening import stored_columns, widened
+from etl_loader.schema.widening import stored_columns, widened, without_rounding
 from etl_loader.tasks.steps import TaskRun
 
 # A larger table's older files are left as they are, since every new column would cost a rewrite of all of them.
@@ -40,14 +40,23 @@ class Rewrite(TaskRun):
         change = self._change(self._schemas.latest())
         # A replay may rewrite a file meanwhile, after which only its types would show that it has been converted.
         if change and change.shows_in_types:
-            return self.step.then("check", files=self.job.destination.rewrite(change, self.rewrite_run()).files)
+            return self.step.then("catch_up", files=self.job.destination.rewrite(change, self.rewrite_run()).files)
         return self.step.then("check")
 
     def check(self) -> Step:
         """Goes on once no load can still publish rows of the old types."""
         if awaited := self.begun_loads():
-            return self.step.then("check", waits_for=awaited)
+            return self.step.then(self.step.action, waits_for=awaited)
+        latest = self._schemas.latest()
+        if self.step.action == "check" and (exact := without_rounding(latest)) != latest and self.is_current:
+            # The loads that are left out ask again, for a type that holds both.
+            self._schemas.save_successor(exact)
+            return self.step.then("check", at_once=True)
         return self.step.then("widen", at_once=True)
+
+    def catch_up(self) -> Step:
+        """As `check`, once some files may have the new types. After a cancellation, it first waits for its turn."""
+        return self.step.then("catch_up") if self.step.outcome else self.check()
 
     def widen(self) -> Step:
         files = self.step.files
@@ -61,17 +70,21 @@ class Rewrite(TaskRun):
         return self._end(f"Widened the columns of {self.task.feed.name}.", files)
 
     def abandon(self) -> Step:
-        """Stops the widening if it can. Otherwise the schema follows the table."""
+        """Stops the widening if it can. Parquet files cannot go back to their old types, so there it is finished."""
         outcome, change, name = self.step.outcome, self._change(self._schemas.latest()), self.task.feed.name
         assert outcome
-        table = self.job.destination
-        if change and isinstance(table, Atomic) and not table.abandon_rewrite(change, self.rewrite_run()):
-            return self.step.end(outcome)
+        table, failures = self.job.destination, self.job.ledger.tasks.setbacks(self.task.id, self.step)
+        if change and isinstance(table, Atomic):
+            if not table.abandon_rewrite(change, self.rewrite_run()):
+                return self.step.end(outcome)
+        elif change and len(failures) < self.job.plan.stage.settings.max_attempts:
+            return self.widen()
+        elif change:
+            self._store_new_types()
+            left = f"Older files may still have the old types. To convert them: lakedrop rebuild {name}"
+            return self.step.end(replace(outcome, message=f"{self.task.title} was given up halfway. {left}"))
         self._store_new_types()
-        if not change or isinstance(table, Atomic):
-            return self._end(f"Widened the columns of {name}.")
-        left = f"Older files may still have the old types. To convert them: lakedrop rebuild {name}"
-        return self.step.end(replace(outcome, message=f"{self.task.title} was given up halfway. {left}"))
+        return self._end(f"Widened the columns of {name}.")
 
     @cached_property
     def _schemas(self) -> SchemaStore:

@@ -17,7 +17,7 @@ from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import LANDED_AT, Partitions, partitions_of
 from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, until_one_succeeds, was_loaded
 from etl_loader.destinations.bigquery.rewrite import Widening
-from etl_loader.destinations.bigquery.statements import OF_RECORDS, Fields, view_query
+from etl_loader.destinations.bigquery.statements import OF_RECORDS, Fields, field_paths, large_integer_query, view_query
 from etl_loader.destinations.bigquery.table import BigQueryTable
 from etl_loader.destinations.changes import Change, Condition, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
@@ -26,7 +26,7 @@ from etl_loader.destinations.protocol import Refused, RowsLeft, SwapAbandonedErr
 from etl_loader.erasure.rows import ORIGIN_COLUMNS, ErasedRows, Origin
 from etl_loader.keys.view import view_name
 from etl_loader.reading.tables import RECORD
-from etl_loader.schema.columns import bigquery_fields
+from etl_loader.schema.columns import Columns, bigquery_fields, dotted_name
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.tasks import PartFormat
 
@@ -80,6 +80,10 @@ class BigQueryDestination:
 
     def find(self, match: ErasedRows, run: RewriteRun) -> Counter[Origin]:
         return Counter(map(itemgetter(*ORIGIN_COLUMNS), self._erased(match)))
+
+    def has_large_integer(self, chain: Columns) -> bool:
+        is_stored = dotted_name(chain) in field_paths(self.table.fields())
+        return is_stored and self.table.has_rows(large_integer_query(self.location.address(), chain))
 
     def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
         return Widening(self.table, self.state, change, run).abandon()

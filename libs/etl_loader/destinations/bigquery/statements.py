@@ -14,6 +14,8 @@ from etl_loader.schema.types import EXACT_INTEGERS
 
 Fields = Sequence[dict[str, Any]]
 
+_IS_LARGE = f"NOT BETWEEN -{EXACT_INTEGERS} AND {EXACT_INTEGERS}"
+
 # BigQuery lets one load job or statement change no more partitions than this.
 MOST_PARTITIONS = 4000
 # The rows of the loads in @load_ids that are in @records, as `<load id>:<record number>`.
@@ -69,9 +71,18 @@ def misfit_query(table: str, widened: Columns) -> str:
     # The key's first word is in `_rescued` however the rest of it is escaped.
     words = (re.match(r"\w*", column.key or "", re.ASCII) for column in widened)
     tests = [f"STRPOS(t._rescued, '{word[0]}') > 0" for word in words if word]
-    exact = f"NOT BETWEEN -{EXACT_INTEGERS} AND {EXACT_INTEGERS}"
-    tests += (f"t.`{column.name}` {exact}" for column in widened if column.type == "float")
+    tests += (f"t.`{column.name}` {_IS_LARGE}" for column in widened if column.type == "float")
     return f"SELECT 1 AS found FROM `{table}` AS t WHERE {' OR '.join(tests)} LIMIT 1"
+
+
+def large_integer_query(table: str, chain: Columns) -> str:
+    """Finds a value that a double would round, in the last of these columns. Each encloses the next."""
+    source, value = f"`{table}` AS t", "t"
+    for depth, column in enumerate(chain):
+        value += f".`{column.name}`"
+        if column.repeated:
+            source, value = f"{source} CROSS JOIN UNNEST({value}) AS _item{depth}", f"_item{depth}"
+    return f"SELECT 1 AS found FROM {source} WHERE {value} {_IS_LARGE} LIMIT 1"
 
 
 def drop_statement(table: str) -> str:

@@ -38,11 +38,12 @@ from etl_loader.destinations.iceberg.maintenance import SMALL_FILE_BYTES, clean_
 from etl_loader.destinations.iceberg.manifests import ManifestReader
 from etl_loader.destinations.iceberg.rewrite import LAST_WIDENING, rewrite_draft
 from etl_loader.destinations.iceberg.schemas import field_ids, part_format, table_field_ids, too_wide
+from etl_loader.destinations.large_integers import has_large_integer
 from etl_loader.destinations.ownership import ForeignTableError
 from etl_loader.destinations.parquet import ParquetDestination, rows_with_id
 from etl_loader.destinations.protocol import NotStaged, Refused, RowsLeft
 from etl_loader.erasure.rows import ErasedRows, Origin, total
-from etl_loader.schema.columns import SOURCE_COLUMNS
+from etl_loader.schema.columns import SOURCE_COLUMNS, Columns
 from etl_loader.staging.tasks import PartFormat
 
 # Table properties: when maintenance is next due, and the small files added since it was last asked for.
@@ -106,6 +107,14 @@ class IcebergDestination:
         data = self.committer.commit(lambda draft: data_and_deletes(draft)[0]) or []
         sizes = {entry.data_file.file_path: entry.data_file.file_size_in_bytes for entry in data}
         return total(run.each(count, sizes, self.committer.files, Files, self.committer.state.each))
+
+    def has_large_integer(self, chain: Columns) -> bool:
+        def search(path: str) -> bool:
+            with self.committer.files.open(path) as content:
+                return has_large_integer(content, chain)
+
+        data = self.committer.commit(lambda draft: data_and_deletes(draft)[0]) or []
+        return any(self.committer.state.each(search, [entry.data_file.file_path for entry in data]))
 
     def abandon_rewrite(self, change: Reshape, run: RewriteRun) -> bool:
         table = self._fence()
