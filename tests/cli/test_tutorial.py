@@ -1,11 +1,9 @@
 """docs/tutorial.md, run as it is written, and the commands on the project that it leaves."""
 
 import json
-import os
 import re
 import shutil
 import signal
-import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -17,14 +15,13 @@ from typer.testing import CliRunner
 from etl_cli.main import app
 from etl_cli.options import UsageError
 from etl_core.clock import Clock
+from tests.cli.doc_sessions import assert_prints, run_session, session_of
 from tests.cli.test_local_stage import start
 from tests.programs import ROOT
-from tests.stages import COMMAND, lakedrop, wait_until
+from tests.stages import lakedrop, wait_until
 
 PAGE = (ROOT / "docs/tutorial.md").read_text()
-SESSION = "".join(re.findall(r"```console\n(.*?)```", PAGE, re.DOTALL))
-# Each command, and what the page says that it prints.
-STEPS = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", SESSION, re.MULTILINE)
+STEPS = session_of(PAGE)
 ROWS = {"orders": 6, "clicks": 8, "stock": 6}
 
 
@@ -36,15 +33,7 @@ def copy_of_shop(folder):
 def tutorial(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     copy_of_shop(home / "examples/shop")
-    environment = os.environ | {
-        "HOME": str(home),
-        "PATH": f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}",
-        "PYTHONPATH": str(ROOT / "tests/without_jvm"),
-    }
-    script = "".join(f"{command}\nprintf '\\f'\n" for command, _ in STEPS)
-    done = subprocess.run(["sh", "-ec", script], cwd=home, env=environment, capture_output=True, text=True, timeout=400)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return home / "shop", done.stdout.split("\f")[:-1]
+    return home / "shop", run_session(STEPS, home, PYTHONPATH=str(ROOT / "tests/without_jvm"))
 
 
 @pytest.fixture
@@ -65,9 +54,7 @@ def names(answer):
 
 
 def test_each_command_prints_what_the_page_shows(tutorial):
-    for (command, shown), printed in zip(STEPS, tutorial[1], strict=True):
-        pattern = ".*".join(re.escape(" ".join(part.split())) for part in shown.split("..."))
-        assert re.fullmatch(pattern, " ".join(printed.split())), f"$ {command}\n{printed}"
+    assert_prints(STEPS, tutorial[1])
 
 
 def test_the_page_quotes_the_projects_file():
