@@ -125,7 +125,7 @@ def test_what_is_unresolved_is_listed_with_the_reason(page):
     page.get_by_role("link", name="Unresolved", exact=True).click()
     expect(page.locator("#totals .badge")).to_have_text(["2 resolved", "1 unresolved", "1 quarantined"])
     expect(page.locator("#cases tbody tr")).to_contain_text([f"connector_id {MARKUP}", f"{UNKNOWN}sparkno match"])
-    page.locator("#cases a").click()
+    page.locator("#cases").get_by_role("link", name=UNKNOWN).click()
     expect(page.locator("#subject")).to_have_text(UNKNOWN)
 
 

@@ -7,9 +7,10 @@ from google.protobuf.struct_pb2 import Struct
 from jsonschema import Draft202012Validator
 from referencing import Registry, Resource
 
-from etl_core.state.outbox import Announcement
+from etl_core.model.tasks import TableChange, Task, TaskOutcome
+from etl_core.state.outbox import Announcement, task_announcements
 from etl_lineage.ingest.events import parse_event
-from etl_trigger.outbox.lineage_event import load_event
+from etl_trigger.outbox.lineage_event import load_event, task_event
 from tests.pipeline.lineage.outbox import failed, loaded
 from tests.values import NOON, load, stage
 
@@ -143,14 +144,46 @@ def test_any_schema_gives_an_event_that_google_and_the_service_can_read(manifest
     "manifest", [loaded(load()), loaded(load(destination="bigquery"), (), {}), failed(load(), "Line 3 is cut short.")]
 )
 def test_the_event_and_each_facet_are_valid_against_the_specification(shared_data, manifest):
+    staged = manifest.staged and replace(manifest.staged, format="csv")
+    assert len(validated_facets(event_of(replace(manifest, staged=staged)), shared_data)) >= 6
+
+
+def validated_facets(event, shared_data):
     schemas = [json.loads(path.read_text()) for path in (shared_data / "openlineage-spec").rglob("*.json")]
     registry = Registry().with_resources((schema["$id"], Resource.from_contents(schema)) for schema in schemas)
-    event = event_of(manifest)
     owners = [event["run"], event["job"], *event["inputs"], *event["outputs"]]
     kinds = ("facets", "inputFacets", "outputFacets")
     facets = [facet for owner in owners for kind in kinds for facet in owner.get(kind, {}).values()]
-
-    assert len(facets) >= 6
     for url, value in [(event["schemaURL"], event), *((facet["_schemaURL"], facet) for facet in facets)]:
         formats = Draft202012Validator.FORMAT_CHECKER
         Draft202012Validator({"$ref": url}, registry=registry, format_checker=formats).validate(value)
+    return facets
+
+
+def events_of_task(kind, outcome, **details):
+    announcements = task_announcements(Task.new(kind, NOON, **details), outcome, NOON)
+    return [task_event(stage(), announcement, lambda _: None) for announcement in announcements]
+
+
+@pytest.mark.parametrize(("kind", "lifecycle"), [("rebuild", "OVERWRITE"), ("rewrite", "ALTER"), ("erase", None)])
+def test_a_task_names_its_table_and_only_one_that_is_done_changes_its_state(kind, lifecycle):
+    ends = [events_of_task(kind, TaskOutcome(state, "Why", 1), schema_version=2) for state in ("done", "failed")]
+    facets = [event["outputs"][0]["facets"].get("lifecycleStateChange", {}) for (event,) in ends]
+
+    assert [(event["eventType"], event["inputs"]) for (event,) in ends] == [("COMPLETE", []), ("FAIL", [])]
+    assert [facet.get("lifecycleStateChange") for facet in facets] == [lifecycle, None]
+    assert events_of_task(kind, TaskOutcome("done", "Nothing to do")) == []
+
+
+@pytest.mark.parametrize("state", ["done", "failed", "cancelled"])
+def test_a_tasks_event_is_valid_against_the_specification(shared_data, state):
+    (event,) = events_of_task("rebuild", TaskOutcome(state, "Why", 1))
+    assert len(validated_facets(event, shared_data)) >= 3
+
+
+def test_a_large_unload_is_split_into_events_that_fit():
+    ids = tuple(f"{n:032x}" for n in range(25_000))
+    events = events_of_task("unload", TaskOutcome("done", "", len(ids), tables=(TableChange("a", "parquet", ids),)))
+
+    assert len({event["run"]["runId"] for event in events}) == 3
+    assert sum(len(event["run"]["facets"]["lakedrop_task"]["replaces"]) for event in events) == len(ids)

@@ -196,12 +196,14 @@ def test_the_page_of_dev_shows_a_new_load_unasked_and_show_works_beside_it(tmp_p
 @pytest.mark.interop
 @pytest.mark.parametrize("mode", ["managed", "direct"])
 @pytest.mark.usefixtures("without_jvm")
-def test_after_a_run_that_has_ended_show_prints_the_edge(tmp_path, mode):
+def test_after_a_run_that_has_ended_show_prints_the_edge_until_the_file_is_unloaded(tmp_path, mode):
     (tmp_path / "a.json").write_text(json_lines({"id": 1}))
     lakedrop("run", "a.json", "--set", f"lineage={mode}", cwd=tmp_path)
 
     edge = {"input": "gs://local-raw-data/input/a.json", "output": "gs://local-processed-data/output"}
     assert lakedrop("lineage", "show", "--json", cwd=tmp_path) == {"edges": [edge]}
+    lakedrop("unload", "input/a.json", "--yes", "--wait", "--json", cwd=tmp_path)
+    assert lakedrop("lineage", "show", "--json", cwd=tmp_path) == {"edges": []}
 
 
 def test_the_default_mode_leaves_the_service_alone_until_it_is_asked_for(cloud):
