@@ -163,6 +163,5 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "drop": StepKind("is deleting the table", gives_up_after="failures", holds_table=True),
         },
         is_announced=False,
-        changes=None,
     ),
 }

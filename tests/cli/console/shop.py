@@ -52,7 +52,7 @@ UPLOADS = [
 
 @contextmanager
 def shop(cloud, uploads=UPLOADS, feeds=FEEDS):
-    stepped = Stepped(cloud, feeds=feeds, lineage="managed")
+    stepped = Stepped(cloud, feeds=feeds, lineage="managed", bigquery_interval_seconds=0)
     save_settings(cloud.folder, SavedSettings(feed_file=stepped.stage.feed_file))
     with express_for(stepped) as stepped.express:
         for name, text in uploads:

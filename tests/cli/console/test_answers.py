@@ -246,9 +246,15 @@ def test_a_rebuild_mends_a_warning_and_an_unloaded_file_is_shown_as_such(cloud):
 
         def finish(kind, **details):
             task = request_task(target_of(stepped), kind, **details)
-            assert console.refresh().get("overview")["tasks"][0]["state"] == "queued"
+
+            def state(path, **query):
+                return next(
+                    one["state"] for one in console.refresh().get(path, **query)["tasks"] if one["id"] == task.id
+                )
+
+            assert state("overview") == "queued"
             wait_until(lambda: stepped.sweep() and stepped.ledger.tasks.outcome(task.id))
-            assert console.refresh().get("feed", feed="clicks")["tasks"][0]["state"] == "done"
+            assert state("feed", feed="clicks") == "done"
 
         stepped.change(FEEDS + 'columns.ms = "string"')
         stepped.express.deploy(stepped.stage.release)
