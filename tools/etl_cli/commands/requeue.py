@@ -191,7 +191,8 @@ def _queue(
     if not dry_run:
         tickets = _tickets(target, loads, files_per_batch)
         for task in _inherit_erasures(target, tickets):
-            if wait and (ended := wait_for_task(target, task, quiet=True)).state != "done":
+            # So that the values never reach the table. A local stage may not be running, and then erases them after.
+            if (wait or not target.folder) and (ended := wait_for_task(target, task, quiet=True)).state != "done":
                 raise LakedropError(f"Nothing was queued. {ended.message}")
         ledger.state.each(ledger.queue.add, tickets)
     if wait and not dry_run:
