@@ -127,7 +127,7 @@ class Guard:
         for kind, key, verb in (("load", "sourceUris", "get"), ("extract", "destinationUris", "create")):
             for uri in job["configuration"].get(kind, {}).get(key, ()):
                 bucket, name = uri.split("/", 3)[2:]
-                yield f"storage.objects.{verb}", _own(bucket), name
+                yield from ((f"storage.objects.{verb}", _own(bucket), name), ("storage.buckets.get", _own(bucket)))
         self._job_owners.setdefault(job["jobReference"]["jobId"], caller)
 
 

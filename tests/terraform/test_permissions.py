@@ -11,6 +11,7 @@ from etl_cli.targets.progress import request_task
 from etl_cli.targets.target import Target
 from etl_core.destinations.locations import iceberg_location
 from etl_core.state.activity import Activity
+from etl_core.state.partitions import partitions_of
 from etl_loader.destinations.registry import table_details
 from tests.cli.release.conftest import checkout  # noqa: F401
 from tests.express.service import express_for
@@ -20,7 +21,7 @@ from tests.stages import json_lines, wait_until
 from tests.terraform.grants import grants
 from tests.terraform.test_access import STAGE
 
-CALLERS = ("trigger", "spark", "express", "operators", "deploy")
+CALLERS = ("trigger", "spark", "express", "operators", "erasers", "deploy")
 FEEDS = """
 [feeds.orders]
 files = "orders/*"
@@ -78,6 +79,8 @@ def work_on(stage, engine):
         for folder in ("orders", "clicks", "stock", "input"):
             stage.land(f"{folder}/{engine}-{value}.json", text + json_lines({"id": 3}) * 30)
         stage.drain()
+    # An eraser is an operator too, whose storage client stays.
+    operator.google = stage.cloud.google_as("erasers")
     erasures = {name: erasure_of(operator, feeds[name], given_values(["id=1"], None), lifts=False) for name in feeds}
     tasks = [("erase", name, {"erasure": erasure}) for name, erasure in erasures.items()]
     for kind, name, details in [("rebuild", "orders", {}), ("refresh", "orders", {}), *tasks]:
@@ -100,7 +103,7 @@ def deploy_over_rows(checkout, stage):  # noqa: F811
     checkout.lakedrop("doctor", "--stage", "dev")
     ledger = Target(stage.stage, stage.cloud.google_as("deploy")).ledger
     assert Activity(ledger).refresh()
-    assert ledger.history("stock/auto-2.json").entries
+    assert partitions_of(ledger.history("stock/auto-2.json").entries[0].load, ledger.state).days
     require_rebuild(ledger, stage.stage.feeds["stock"])
 
 
