@@ -10,6 +10,7 @@ from etl_cli.release.outdated_tables import require_rebuild
 from etl_cli.targets.progress import request_task
 from etl_cli.targets.target import Target
 from etl_core.destinations.locations import iceberg_location
+from etl_core.errors import LakedropError
 from etl_core.state.activity import Activity
 from etl_core.state.partitions import partitions_of
 from etl_loader.destinations.registry import table_details
@@ -100,6 +101,8 @@ def deploy_over_rows(checkout, stage):  # noqa: F811
     """Deploys to a new stage and examines it, and then asks what a change of rules costs on one with rows."""
     checkout.apply("dev", express_url=stage.stage.express_url)
     checkout.deploy("dev")
+    with pytest.raises(LakedropError, match="newest are"):
+        checkout.deploy("dev", "--version", "0123456789ab")
     checkout.lakedrop("doctor", "--stage", "dev")
     ledger = Target(stage.stage, stage.cloud.google_as("deploy")).ledger
     assert Activity(ledger).refresh()
