@@ -140,13 +140,13 @@ def test_deploy_warns_when_the_projects_modules_are_another_lakedrops(checkout, 
     assert "lakedrop upgrade" in warning
 
 
-def test_a_deployer_who_may_not_see_the_formats_can_go_forward_but_not_back(checkout, dev):
-    old, new = older_release(checkout)
+def test_a_deployer_who_may_not_see_the_state_is_told_to_apply_first(checkout, dev):
+    versions = older_release(checkout)
     checkout.cloud.faults.fail("storage.objects.list", 403, times=None)
 
-    assert checkout.deploy("dev")["version"] == new
-    with pytest.raises(LakedropError, match="make apply STAGE=dev"):
-        checkout.deploy("dev", "--version", old)
+    for version in versions:
+        with pytest.raises(LakedropError, match="make apply STAGE=dev"):
+            checkout.deploy("dev", "--version", version)
 
 
 @pytest.mark.parametrize("version", ["0123456789ab", "../output", ""])

@@ -19,7 +19,7 @@ from etl_core.config.settings import Settings
 from etl_core.config.stage import default_feed
 from etl_core.errors import LakedropError, UnavailableError
 from etl_core.gcp.clients import unavailable_on_error
-from etl_core.state.documents import NEWEST_FORMAT, highest_format
+from etl_core.state.documents import highest_format
 
 _RELEASES_LISTED = 10
 
@@ -98,9 +98,6 @@ def check_formats(target: Deployed, release: Release) -> None:
     try:
         held = highest_format(GcsBucket(target.google.storage(), target.stage.state_bucket))
     except UnavailableError as error:
-        # A stage that an older checkout applied does not let its deployer look. Going forward must still work.
-        if release.reads_format >= NEWEST_FORMAT:
-            return
         raise LakedropError(
             f"Cannot tell whether release {release.version} reads what the stage has stored. {error} "
             f"If a grant is missing, `make apply STAGE={target.name}` adds it."
