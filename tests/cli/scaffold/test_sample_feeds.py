@@ -77,8 +77,8 @@ def test_a_feed_of_partitions_at_the_top_takes_no_other_folder(init, tmp_path, s
     assert feeds == ["exports", None, "etl_output"]
 
 
-def test_what_is_not_json_is_reported_and_gets_no_feed(init, tmp_path):
-    others = {"README.md": b"# Exports\n", "orders/a.csv": b"id,total\n1,2\n", "empty/a.json": b""}
+def test_what_is_of_no_known_format_is_reported_and_gets_no_feed(init, tmp_path):
+    others = {"README.md": b"# Exports\n", "orders/a.xml": b"<orders/>", "empty/a.json": b""}
     leftovers = {"orders/_SUCCESS": b"", "orders/_temporary/0/a.txt": ORDER}
 
     report = init({"orders/a.json": ORDER} | others | leftovers, "--json")
@@ -88,7 +88,7 @@ def test_what_is_not_json_is_reported_and_gets_no_feed(init, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("samples", "cause"), [({"a.csv": b"id,total\n1,2\n"}, "a.csv: "), ({"{a,b}/x.json": ORDER}, "has braces")]
+    ("samples", "cause"), [({"a.xml": b"<orders/>"}, "a.xml: "), ({"{a,b}/x.json": ORDER}, "has braces")]
 )
 def test_samples_that_give_no_feed_write_nothing(init, tmp_path, samples, cause):
     with pytest.raises(UsageError, match=cause):
