@@ -12,7 +12,7 @@ from etl_core.config.feed import DEFAULT_FEED
 from etl_core.destinations.locations import table_location
 from etl_core.model.loads import StagedObject
 from etl_loader.destinations.bigquery.fields import merge_fields
-from etl_loader.destinations.bigquery.table import JobFailure
+from etl_loader.destinations.bigquery.jobs import JobFailure
 from etl_loader.staging.engine import InProcessEngine
 from etl_local.google.bigquery.schema import from_arrow
 from tests.simulation.repairs import RepairScenario

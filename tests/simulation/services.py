@@ -13,7 +13,8 @@ from etl_core.errors import UnavailableError
 from etl_core.gcp.storage import MissingFileError
 from etl_core.model.loads import Counts, HeldRows, SourceFile, StagedObject
 from etl_core.state.bucket import ABSENT, Page, Stored
-from etl_loader.destinations.bigquery.table import JobFailure, JobResult, Layout, Protections
+from etl_loader.destinations.bigquery.jobs import JobFailure, JobResult
+from etl_loader.destinations.bigquery.table import Layout, Protections
 from etl_loader.reading.fingerprints import RangeText
 from etl_loader.staging.tasks import Outcome
 from tests.simulation.world import EPOCH

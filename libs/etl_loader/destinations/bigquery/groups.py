@@ -12,8 +12,9 @@ from etl_core.state.bucket import Bucket
 from etl_core.state.documents import decode, encode
 from etl_core.state.partition_quota import charge
 from etl_core.state.partitions import LANDED_AT
+from etl_loader.destinations.bigquery.jobs import JobResult
 from etl_loader.destinations.bigquery.statements import MOST_PARTITIONS
-from etl_loader.destinations.bigquery.table import BigQueryTable, JobResult
+from etl_loader.destinations.bigquery.table import BigQueryTable
 from etl_loader.destinations.protocol import QuotaError, SwapAbandonedError
 from etl_loader.schema.store import with_columns
 

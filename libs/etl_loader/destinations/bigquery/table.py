@@ -2,24 +2,25 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import isinf
 from typing import Any
 
 from google.api_core.exceptions import Conflict, Forbidden, NotFound, PreconditionFailed
-from tenacity import Retrying, retry_if_exception_type, retry_if_result, stop_after_attempt, wait_exponential
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
 from etl_core.clock import Clock
 from etl_core.config.feed import table_id
 from etl_core.deadline import call_timeout, seconds_left
 from etl_core.destinations.locations import BigQueryLocation
-from etl_core.gcp.clients import Google, unavailable_on_error
+from etl_core.gcp.clients import Google
 from etl_core.state.bucket import Bucket
 from etl_core.state.ledger import Ledger
 from etl_core.state.partitions import LANDED_AT, Partitions
 from etl_loader.destinations.bigquery.fields import merge_fields, tagged_columns, with_descriptions
+from etl_loader.destinations.bigquery.jobs import JobResult, calling, wait_for
 from etl_loader.destinations.bigquery.statements import (
     VIEW_HEADER,
     Fields,
@@ -31,33 +32,11 @@ from etl_loader.destinations.bigquery.statements import (
     select_statements,
 )
 from etl_loader.destinations.ownership import ForeignTableError, Owner
-from etl_loader.destinations.protocol import QuotaError
 
-_QUOTA_REASONS = ("quotaExceeded", "rateLimitExceeded")
 _SCHEMA_RACES = 20
-_LONGEST_POLL_SECONDS = 5
 _LOAD_ID, _SOURCE_URI = "_load_id", "_source_uri"
 _SAMPLED_ROWS = 20
 _Arrays = Mapping[str, Collection[str | int]]
-
-
-@dataclass(frozen=True)
-class JobFailure:
-    message: str
-    quota: bool = False
-    # BigQuery will not take these files, however often it is asked.
-    invalid: bool = False
-    # BigQuery ran out of memory for them. It may take fewer at a time.
-    too_large: bool = False
-
-
-@dataclass(frozen=True)
-class JobResult:
-    failure: JobFailure | None
-    # False when the job had been started by someone else.
-    new: bool
-    # The SQL of a query job.
-    query: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,17 +57,6 @@ class Protections:
     has_grants: bool = False
 
 
-@contextmanager
-def _calling(action: str) -> Iterator[None]:
-    with unavailable_on_error(action):
-        try:
-            yield
-        except Forbidden as error:
-            if any(detail.get("reason") in _QUOTA_REASONS for detail in error.errors):
-                raise QuotaError(f"{action} failed: {error.message}") from error
-            raise
-
-
 def _fields(table: Any) -> Fields:
     return [field.to_api_repr() for field in table.schema]
 
@@ -96,28 +64,8 @@ def _fields(table: Any) -> Fields:
 def _with_retries(action: str, change: Callable[[], object]) -> None:
     """Repeats a read-and-update of a table's definition for as long as another batch changes it first."""
     raced = (Conflict, PreconditionFailed)
-    with _calling(action):
+    with calling(action):
         Retrying(retry=retry_if_exception_type(raced), stop=stop_after_attempt(_SCHEMA_RACES), reraise=True)(change)
-
-
-def _wait_for(job: Any) -> JobFailure | None:
-    """Waits until the job has ended, and returns its failure, if any."""
-
-    def is_running() -> bool:
-        if job.state != "DONE":
-            job.reload(timeout=call_timeout())
-        return bool(job.state != "DONE")
-
-    Retrying(retry=retry_if_result(bool), wait=wait_exponential(0.1, _LONGEST_POLL_SECONDS))(is_running)
-    if not (error := job.error_result):
-        return None
-    reason = error.get("reason")
-    return JobFailure(
-        error.get("message", ""),
-        quota=reason in _QUOTA_REASONS,
-        invalid=reason == "invalid",
-        too_large=reason == "resourcesExceeded",
-    )
 
 
 @dataclass(frozen=True)
@@ -170,7 +118,7 @@ class BigQueryTable:
         """Creates a table beside this one, in place of any view of the feed's, unless it exists. Returns when."""
         from google.cloud.bigquery import SchemaField, Table
 
-        with _calling(f"Creating the table {name}"):
+        with calling(f"Creating the table {name}"):
             if (table := self._own_view(name)) is not None and table.view_query:
                 self._client.delete_table(table, not_found_ok=True, timeout=call_timeout())
             if table is None or table.view_query:
@@ -181,7 +129,7 @@ class BigQueryTable:
 
     def discard_beside(self, name: str) -> None:
         """Deletes the table or view of that name, if it has the feed's mark."""
-        with _calling(f"Deleting the table {name}"), suppress(ForeignTableError):
+        with calling(f"Deleting the table {name}"), suppress(ForeignTableError):
             if (found := self._own_view(name)) is not None:
                 self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
 
@@ -196,12 +144,12 @@ class BigQueryTable:
 
     def find_job(self, job_id: str) -> JobResult | None:
         """Waits for the job, if there is one, and starts none."""
-        with _calling(f"Reading BigQuery job {job_id}"):
+        with calling(f"Reading BigQuery job {job_id}"):
             try:
                 job = self._client.get_job(job_id, location=self._region, timeout=call_timeout())
             except NotFound:
                 return None
-            return JobResult(_wait_for(job), new=False, query=getattr(job, "query", None))
+            return JobResult(wait_for(job), new=False, query=getattr(job, "query", None))
 
     def load(self, job_id: str, uris: Sequence[str], replacing: Fields = ()) -> JobResult:
         """Appends the files' rows. With `replacing`, they and those fields replace the table's, atomically."""
@@ -214,28 +162,28 @@ class BigQueryTable:
         # Without this, every array gains `list` and `element` levels.
         config.parquet_options = ParquetOptions.from_api_repr({"enableListInference": True})
         if replacing:
-            with _calling(f"Reading {self._id}"):
+            with calling(f"Reading {self._id}"):
                 table = self._own(self._client.get_table(self._id, timeout=call_timeout()))
             config.write_disposition, config.schema = "WRITE_TRUNCATE", list(replacing)
             config.time_partitioning, config.clustering_fields = table.time_partitioning, table.clustering_fields
         return self._run(job_id, partial(self._client.load_table_from_uri, uris, self._id, job_id, job_config=config))
 
     def delete(self, load_ids: Sequence[str], partitions: Partitions) -> None:
-        with _calling(f"Deleting rows from {self._id}"):
+        with calling(f"Deleting rows from {self._id}"):
             if table := self._with_load_ids():
                 self._own(table)
                 self._query(delete_statements(self._id, partitions), load_ids=load_ids)
 
     def delete_matching(self, condition: str, arrays: _Arrays, is_wanted: Callable[[], bool]) -> int:
         """Deletes the rows that meet the condition, if `is_wanted()` once the table is found. Returns how many."""
-        with _calling(f"Deleting rows from {self._id}"):
+        with calling(f"Deleting rows from {self._id}"):
             if self._own_table() is None or not is_wanted():
                 return 0
             (result,) = self._query([delete_matching_statement(self._id, condition)], **arrays)
             return int(result.num_dml_affected_rows or 0)
 
     def has_rows(self, query: str) -> bool:
-        with _calling(f"Reading rows of {self._id}"):
+        with calling(f"Reading rows of {self._id}"):
             return any(True for _ in self._query([query])[0])
 
     def export(self, job_id: str, uri: str) -> JobResult:
@@ -247,12 +195,12 @@ class BigQueryTable:
 
     def fields(self) -> Fields:
         """Empty when there is no such table."""
-        with _calling(f"Reading {self._id}"):
+        with calling(f"Reading {self._id}"):
             return [] if (table := self._own_table()) is None else _fields(table)
 
     def count(self, load_ids: Sequence[str], partitions: Partitions) -> Counter[str]:
         """How many rows each of the loads has."""
-        with _calling(f"Counting rows in {self._id}"):
+        with calling(f"Counting rows in {self._id}"):
             results = (
                 self._query(count_statements(self._id, partitions), load_ids=load_ids) if self._with_load_ids() else []
             )
@@ -260,7 +208,7 @@ class BigQueryTable:
 
     def select(self, load_id: str, partitions: Partitions) -> Iterator[dict[str, Any]]:
         """The load's rows, fetched a page at a time."""
-        with _calling(f"Reading rows of {self._id}"):
+        with calling(f"Reading rows of {self._id}"):
             results = (
                 self._query(select_statements(self._id, partitions), load_ids=[load_id])
                 if self._with_load_ids()
@@ -272,30 +220,30 @@ class BigQueryTable:
         """Those of these columns that the table has, of the loads' rows or else of all, a page at a time."""
         present = {field["name"] for field in self.fields()}
         if names := [name for name in columns if name in present]:
-            with _calling(f"Reading rows of {self._id}"):
+            with calling(f"Reading rows of {self._id}"):
                 statement = search_statement(self._id, names, of_loads=load_ids is not None)
                 (result,) = self._query([statement], **({} if load_ids is None else {"load_ids": load_ids}))
                 yield from (dict(row.items()) for row in result)
 
     def layout(self) -> Layout | None:
         """None when there is no such table."""
-        with _calling(f"Reading {self._id}"):
+        with calling(f"Reading {self._id}"):
             if (table := self._find(self._id)) is None:
                 return None
         by_time, clustering = table.time_partitioning, tuple(table.clustering_fields or ())
         return Layout(by_time and by_time.field, by_time and by_time.type_, clustering)
 
     def rows(self) -> list[dict[str, Any]]:
-        with _calling(f"Reading {self._id}"):
+        with calling(f"Reading {self._id}"):
             return [dict(row.items()) for row in self._client.list_rows(self._id, timeout=call_timeout())]
 
     def row_count(self) -> int:
-        with _calling(f"Reading {self._id}"):
+        with calling(f"Reading {self._id}"):
             table = self._find(self._id)
         return 0 if table is None else int(table.num_rows)
 
     def protections(self) -> Protections:
-        with _calling(f"Reading the access rules of {self._id}"):
+        with calling(f"Reading the access rules of {self._id}"):
             if (table := self._find(self._id)) is None:
                 return Protections()
             grants = self._client.get_iam_policy(table, timeout=call_timeout()).bindings
@@ -306,7 +254,7 @@ class BigQueryTable:
 
     def take_descriptions(self, source: BigQueryLocation) -> None:
         """Copies the descriptions of that table, and of those of its columns that this one has too."""
-        with _calling(f"Describing {self._id}"):
+        with calling(f"Describing {self._id}"):
             table, described = self._own_table(), self._find(source.address())
             if table is not None and described is not None:
                 table.schema = with_descriptions(_fields(table), _fields(described))
@@ -318,7 +266,7 @@ class BigQueryTable:
         from google.cloud.bigquery import CopyJobConfig
 
         config = CopyJobConfig(write_disposition="WRITE_TRUNCATE", labels=dict(self.labels))
-        with _calling(f"Reading {self._id}"):
+        with calling(f"Reading {self._id}"):
             # A copy that names no key may take the target's away.
             if (table := self._find(self._id)) and table.encryption_configuration:
                 config.destination_encryption_configuration = table.encryption_configuration
@@ -339,20 +287,20 @@ class BigQueryTable:
         """Deletes the view of that name and then the table, each unless it is missing or someone else's."""
         if view:
             self.discard_beside(view)
-        with _calling(f"Deleting {self._id}"), suppress(ForeignTableError):
+        with calling(f"Deleting {self._id}"), suppress(ForeignTableError):
             if (found := self._own_table()) is not None:
                 self._client.delete_table(found, not_found_ok=True, timeout=call_timeout())
 
     def _run(self, job_id: str, start: Callable[..., Any]) -> JobResult:
         if found := self.find_job(job_id):
             return found
-        with _calling(f"Running BigQuery job {job_id}"):
+        with calling(f"Running BigQuery job {job_id}"):
             call = {"location": self._region, "timeout": call_timeout()}
             try:
                 job, new = start(**call), True
             except Conflict:
                 job, new = self._client.get_job(job_id, **call), False
-            return JobResult(_wait_for(job), new, getattr(job, "query", None))
+            return JobResult(wait_for(job), new, getattr(job, "query", None))
 
     def _with_load_ids(self) -> Any:
         """The table, or None if it lacks the column: whoever's it is, it then has no rows of any load."""

@@ -50,7 +50,7 @@ def _waiting_load(target: Target, given: str) -> Load:
     except UnknownFileError:
         ended = ledger.tasks.outcome(given) if given.replace("_", "").isalnum() else None
         why = f"That task has ended. {ended.message}" if ended else f"No task, load or file {given} is waiting."
-        raise UsageError(f"{why} `lakedrop status` lists what is.") from None
+        raise UsageError(f"{why} Run `lakedrop status` to see what can be cancelled.") from None
     first = history.unfinished
     if not first or (load and history.loads[load.id].ended):
         raise UsageError(f"{given} is not waiting: its load has ended. `lakedrop unload` takes a file's rows out.")
