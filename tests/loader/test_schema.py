@@ -59,7 +59,7 @@ def test_nulls_and_empty_containers_fix_no_type(either_path):
     first, second = either_path.load(lines(hollow, hollow)), either_path.load(lines(filled))
 
     assert (first.types, first.counts.rescued) == ({"id": "INTEGER"}, 0)
-    assert "without a column: a, b, c, d." in first.notes
+    assert "null or empty so far: a, b, c, d." in first.notes
     assert second.rows == [filled]
 
 

@@ -208,7 +208,7 @@ def test_datastream_needs_one_key(table):
     keyless["source_metadata"]["row_id"] = "AAAYwT"
     assert own(table.load(jsonl(keyless), unwrap="datastream")) == [{"id": 1, "_row_id": "AAAYwT"}]
     other = jsonl(datastream("INSERT", {"id": 1}, 2, "oracle"))
-    assert "primary key id, and earlier ones _row_id" in table.refusal(other, unwrap="datastream")
+    assert "primary key id, but earlier events named _row_id" in table.refusal(other, unwrap="datastream")
 
 
 def test_a_table_of_an_earlier_release_keeps_its_values_encoded(table):

@@ -36,9 +36,9 @@ def route(stage: Stage, name: str) -> Feed | Ignored:
     if scratch := _scratch_feed(stage, name):
         return Ignored(name, f"It belongs to the scratch feed {scratch.name}.", expected=True)
     if name.endswith("/"):
-        return Ignored(name, "It stands for a folder, so neither input/*.json nor a feed takes it.", expected=True)
+        return Ignored(name, "It is a folder placeholder, so neither input/*.json nor a feed takes it.", expected=True)
     if _UPLOAD_PARTS.search(name):
-        return Ignored(name, "It is a part of an upload.", expected=True)
+        return Ignored(name, "It is a temporary part of an upload.", expected=True)
     excluded = None
     for feed in stage.feeds.values():
         if taking := _first_match(feed.files, name):

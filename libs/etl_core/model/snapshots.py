@@ -86,7 +86,7 @@ def shrinkage(feed: Feed, files: DeliveredFiles, now: datetime, patience: timede
     rows, had = (sum(file.rows for file in some) for some in (newest, before))
     if 2 * rows >= had or (len(newest) < len(before) and now - max(file.loaded_at for file in newest) < patience):
         return None
-    effect = "It is current all the same" if rows else f"{feed.name}_current stays as it was"
+    effect = f"{feed.name}_current now shows this smaller delivery" if rows else f"{feed.name}_current stays as it was"
     return (
         f"The delivery of {times[0]:%Y-%m-%d %H:%M} UTC to {feed.name} has {rows:,} row(s), and the one before had "
         f"{had:,}. {effect}. If it is incomplete, have it sent again, or take its files out with `lakedrop unload`."

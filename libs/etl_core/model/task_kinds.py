@@ -57,7 +57,7 @@ class TaskKind:
 
 
 _FILES_WAIT = "while the feed's new files wait"
-_STILL_LISTED = "Rows may be left, and loads leave its values out. Erase them again, or lift them."
+_STILL_LISTED = "Some matching rows may remain, but new loads already skip the values. Erase them again, or use --lift."
 
 TASK_KINDS: Mapping[str, TaskKind] = {
     "rebuild": TaskKind(
@@ -71,8 +71,8 @@ TASK_KINDS: Mapping[str, TaskKind] = {
             "swap": StepKind(
                 f"is swapping the tables, {_FILES_WAIT}", "abandon", gives_up_after=None, holds_table=True
             ),
-            "abandon": StepKind(f"is giving up its swap, {_FILES_WAIT}", None, holds_table=True),
-            "record": StepKind(f"is recording its swap, {_FILES_WAIT}", None, holds_table=True),
+            "abandon": StepKind(f"is cancelling the table swap, {_FILES_WAIT}", None, holds_table=True),
+            "record": StepKind(f"is recording the table swap, {_FILES_WAIT}", None, holds_table=True),
             "discard": StepKind("is deleting its working files", tries_before_stopping=3, gives_up_after=None),
         },
         changes="table",
@@ -116,7 +116,7 @@ TASK_KINDS: Mapping[str, TaskKind] = {
         "erasure",
         "etl_loader.tasks.erase:Erase",
         {
-            "enlist": StepKind("is listing its values"),
+            "enlist": StepKind("is recording the values to erase"),
             "check": StepKind(
                 f"is waiting for loads that began before it, {_FILES_WAIT}", holds_table=True, stopped=_STILL_LISTED
             ),

@@ -107,7 +107,7 @@ def keyed_file_error(first: FirstRecord, columns: Columns, stats: FieldStats, de
         return None
     return (
         "Its keys are data, such as ids or user names, and each would become a column for good. To load a row for "
-        "each key, set records_path=*. To have the columns after all, declare a field inside one of the keys."
+        "each key, set records_path=*. To keep a column for each key, declare a field inside one of the keys."
     )
 
 

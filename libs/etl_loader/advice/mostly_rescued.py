@@ -97,7 +97,7 @@ def _loss(old: str, new: str) -> str:
         wanted, lost = "values of that type", "queries that rely on its type"
     return (
         f"To keep the type, have the producer send {wanted}, or convert the rescued values in a transform. "
-        f"The other way makes the whole column text, so {lost} will stop working on it: "
+        f"The other fix makes the whole column text, so {lost} will stop working on it: "
     )
 
 

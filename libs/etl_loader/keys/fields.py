@@ -141,7 +141,7 @@ def require_columns(transformed: Columns, given: Columns, fields: KeyFields) -> 
     for path in paths:
         if (names := _column_names(given, path)) and not _column_names(transformed, names):
             raise BadFileError(
-                f"The transform dropped or renamed {'.'.join(names)}, which tells the feed's current rows. "
+                f"The transform dropped or renamed {'.'.join(names)}, which is needed to find the feed's current rows. "
                 "Keep that column, deploy, and replay the file."
             )
 

@@ -112,7 +112,7 @@ def read_declaration(path: str, declaration: Any) -> Declaration:
         )
         bounds = [rule.operand for rule in rules if rule.name in ("min", "max")]
         if len(bounds) == 2 and (isinstance(bounds[0], str) != isinstance(bounds[1], str) or bounds[0] > bounds[1]):
-            raise ValueError("has a min and a max that no value lies between")
+            raise ValueError("has a min above its max, so no value lies between them")
     except ValueError as error:
         raise ValueError(f"{path} {error}") from None
     redaction: Redaction | None = "drop" if options.get("drop") else "hash" if options.get("hash") else None

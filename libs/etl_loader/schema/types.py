@@ -231,7 +231,7 @@ def _not_a_time(kind: str, value: Any, format: str | None) -> str:
     if as_time(value, format):
         return "it is not midnight" if kind == "date" else "it is finer than a microsecond; truncate drops the rest"
     if format:
-        return f"it is no time of the years 1 to 9999 in the format {format}"
+        return f"it is not a time in the format {format}, or is outside the years 1 to 9999"
     if as_number(value) is not None:
         return "a number needs a format, such as epoch_ms"
-    return "it is no valid time, or its zone is an abbreviation, or its spelling needs a format"
+    return "it is not a valid time, or its zone is an abbreviation, or it needs a format to be declared"

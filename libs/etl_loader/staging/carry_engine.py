@@ -88,7 +88,9 @@ class CarryEngine:
             if options.run_id and not options.feed.transform:
                 self._write(task.load, options, outcome.columns, records(), outcome)
         except BadFileError as error:
-            outcome.error = f"Its raw file is gone, and its rows cannot be carried over. {error.reason}"
+            outcome.error = (
+                f"Its raw file is gone, and its rows cannot be carried over from the old table. {error.reason}"
+            )
         return outcome
 
     def _carry_transformed(self, options: ReadOptions, files: list[FileReading], schema: Schema) -> Schema:

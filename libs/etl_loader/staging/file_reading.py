@@ -262,7 +262,7 @@ def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
         yield "The file ends in the middle of a record. If the upload was cut off, later records are missing."
     yield from file.reader_notes
     if tombstones := sum(outcome.tombstones for outcome in outcomes):
-        yield f"Passed over {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
+        yield f"Skipped {tombstones:,} tombstone(s), the nulls that follow Debezium's deletes."
     if counts.rescued:
         paths = [f"{path[:_NAME_LENGTH]} ({count:,})" for path, count in file.rescued_paths.most_common()]
         yield f"Kept in _rescued: {some(paths)}."
@@ -273,7 +273,7 @@ def _notes(file: FileReading, schema: Schema, before: Schema) -> Iterator[str]:
     ):
         yield f"New fields: {some(added)}."
     if waiting := [spell(path, positions=False)[:_NAME_LENGTH] for path in pending(schema.input, file.stats)]:
-        yield f"Only null or empty so far, so without a column: {some(waiting)}."
+        yield f"No column yet for these keys, which have been only null or empty so far: {some(waiting)}."
 
 
 def _hints(file: FileReading, schema: Schema) -> Iterator[str]:

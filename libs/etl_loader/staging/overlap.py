@@ -44,8 +44,8 @@ class Overlap:
         if self.continues_a_row:
             yield (
                 f"{WARNING}another upload of this name ends with a shorter record {self.skipped[-1][1] + 1:,}, so "
-                "the table has that record in both forms. If the shorter was cut off, unload this file and upload it "
-                "again."
+                "the table has both versions of that record. If the shorter one was cut off, "
+                "unload this file and upload it again."
             )
 
 

@@ -48,10 +48,10 @@ def read_event(record: Any) -> Event | None:
     source = event["source"] if isinstance(event.get("source"), dict) else {}
     row: dict[str, Any] | None = {}
     if (name := _IMAGES[op]) and (row := _image(event.get(name))) is None:
-        remedy = "Have the connector send the row there."
+        remedy = "Configure the connector to send the whole row in that field."
         if source.get("connector") == "mongodb":
             remedy = "Give the connector capture.mode=change_streams_update_full_with_pre_image."
-        raise BadRecordError(f"The event's op is {op}, but its {name} is not an object. {remedy}")
+        raise BadRecordError(f"The event's op is {op}, but its {name} field is not an object. {remedy}")
     log, position = find_position(LOGS, source)
     return Event(
         op,

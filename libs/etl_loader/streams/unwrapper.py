@@ -109,7 +109,7 @@ class Unwrapper:
 
     def notes(self) -> list[str]:
         return [
-            f"The table was begun by an earlier release, so {spell((key,))[:80]} stays as Debezium encodes it. "
+            f"The table was created by an earlier release, so {spell((key,))[:80]} stays as Debezium encodes it. "
             "Run `lakedrop rebuild` on the feed to decode it in every row."
             for key in sorted(self._left_encoded)[:1]
         ]
@@ -143,7 +143,8 @@ class Unwrapper:
             self._first_records = None
         if keys := [key for key, item in self._doubtful_values(row) if is_base64(item) and item not in _TEXTS]:
             raise BadRecordError(
-                f"The field {spell((min(keys),))} may be a decimal in base64, and the event has no schema to say. "
+                f"The field {spell((min(keys),))} may be a decimal in base64, "
+                "and the event has no schema to confirm it. "
                 'Declare it as a decimal of the source column\'s scale with format = "base64", or with format = '
                 '"text" if the connector has decimal.handling.mode=string.'
             )
@@ -217,7 +218,8 @@ def merged(known: Stream | None, found: Stream) -> Stream:
         return found
     if known.key and found.key and set(known.key) != set(found.key):
         raise BadFileError(
-            f"An event names the primary key {', '.join(found.key)[:200]}, and earlier ones {', '.join(known.key)}. "
+            f"An event names the primary key {', '.join(found.key)[:200]}, "
+            f"but earlier events named {', '.join(known.key)}. "
             "Give each source table a feed of its own. If the table's key has changed, give the feed a key."
         )
     if known.is_encoded != found.is_encoded:

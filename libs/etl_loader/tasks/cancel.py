@@ -15,7 +15,7 @@ from etl_loader.tasks.steps import TaskRun
 class LoadCancellation(TaskRun):
     def withdraw(self) -> Step:
         if not (request := self.job.ledger.tasks.requested(self.task.id)):
-            return self.step.end(TaskOutcome("done", "Another run has ended it."))
+            return self.step.end(TaskOutcome("done", "Nothing to cancel: another run has already ended the load."))
         (load,) = request.loads
         name, last = load.file.name, self._end(load)
         if last is None:

@@ -86,7 +86,7 @@ class Erase(TaskRun):
     @cached_property
     def _erasure(self) -> Erasure:
         if not ((task := self.job.ledger.tasks.requested(self.task.id)) and task.erasure):
-            raise UnavailableError("Its request is gone.")
+            raise UnavailableError("The erasure's request is missing from the state bucket.")
         return task.erasure
 
     @cached_property

@@ -279,7 +279,7 @@ class Rebuild(TaskRun):
             return self.step.then("discard")
         if self.task.skip_failed or not (failed := _failed(entries)):
             return None
-        remedy = "Mend the cause, unload them, or drop their rows with --skip-failed."
+        remedy = "Fix the cause, unload them, or drop their rows with --skip-failed."
         return self._stop(f"{len(failed):,} file(s) failed. {remedy}", failed)
 
     def _stop(self, reason: str, failed: Sequence[FailedFile] = ()) -> Step:

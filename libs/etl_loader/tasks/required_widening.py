@@ -13,7 +13,7 @@ from etl_loader.staging.widened_files import TooNarrow
 
 Results = Mapping[str, Staged | Failed]
 
-OUTGREW_REBUILD = "The rebuild had chosen its types without it."
+OUTGREW_REBUILD = "The rebuild had chosen the column types before it read this file."
 _AFTER_A_FAILURE = "Replay the file to try again. To keep the type and rescue such values, declare it without widen."
 
 
@@ -38,7 +38,7 @@ def _put_back(job: JobRun, schemas: SchemaStore, loads: Mapping[Load, TooNarrow]
     ledger, wanted = job.ledger, [one for result in loads.values() for one in result.widenings]
     if large := _with_large_integers(job, schemas.latest(), wanted):
         _update(schemas, lambda old: replace(old, contents=tuple(sorted((dict(old.contents) | large).items()))))
-        reason = f"It is read again, since a float would round stored values of {min(large)}."
+        reason = f"The file will be read again: {min(large)} cannot become a float, which would round stored values."
         ledger.state.each(lambda load: ledger.interrupt(load, job.plan.id, None, reason), loads)
         return
     _update(schemas, lambda old: with_wanted(old, wanted))

@@ -31,7 +31,7 @@ class Rewrite(TaskRun):
         change, sizes = Reshape(schema.output, schema.output), [file.size for file in table.stored_files()]
         if len(sizes) > MOST_ALIGNED_FILES or sum(sizes) > MOST_ALIGNED_BYTES:
             table.list_columns_first(change, run)
-            return self._end(f"{self.task.feed.name} is too large to give its older files the new columns.")
+            return self._end(f"{self.task.feed.name} is too large to rewrite, so its older files lack the new columns.")
         files = table.rewrite(change, run).files
         return self._end(f"Added columns to {files:,} file(s) of {self.task.feed.name}.", files)
 

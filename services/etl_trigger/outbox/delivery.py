@@ -167,7 +167,7 @@ class Folder:
             elif refusal := self._deliver(waiting, self._connect):
                 return f"{held}later/, which is tried again at least hourly. {refusal}"
         except OutOfTimeError:
-            return f"{held}, which holds more than one sweep can send."
+            return f"{held}, which holds more than one sweep can send. Later sweeps send the rest."
         except UnavailableError as error:
             return f"{held}. {error}"
         return None

@@ -133,7 +133,7 @@ class BatchRunner:
             return None
         status = self._batches.status(plan)
         if status is None and self._clock.now() - marks.accepted.at > _TIME_TO_APPEAR:
-            return Stopped("crash", f"Batch {plan.batch_id} has vanished.")
+            return Stopped("crash", f"Batch {plan.batch_id} has vanished from Dataproc.")
         return status or Running()
 
     def _note_end(self, index: int, ended: Ended) -> None:

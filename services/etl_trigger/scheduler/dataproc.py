@@ -138,7 +138,7 @@ def batch_status(plan: Plan, state: str, message: str, labelled_plan_id: str | N
     if state not in _FINAL:
         return Running()
     if labelled_plan_id != plan.id:
-        return Stopped("refused", f"Batch {plan.batch_id} ran an earlier request.")
+        return Stopped("refused", f"Batch {plan.batch_id} ran an earlier request with the same id, not this work.")
     return Stopped(_cause(message), f"Batch {plan.batch_id} ended as {state}: {message or 'Dataproc gave no reason.'}")
 
 

@@ -97,7 +97,7 @@ def _requeue_if_abandoned(ledger: Ledger, running: Entry, express_started_at: da
     elif running.runner == "express" and express_started_at and running.at < express_started_at:
         cause, reason = "deferred", f"The stage was restarted during call {running.batch_id}."
     elif running.deadline and ledger.clock.now() >= running.deadline + _TIME_TO_SETTLE:
-        cause, reason = "lost", f"Nothing was heard of call {running.batch_id} to the express lane."
+        cause, reason = "lost", f"The express lane never reported the result of call {running.batch_id}."
     else:
         return False
     with skipping_unreadable():
@@ -178,6 +178,6 @@ def _give_up(ledger: Ledger, plan: Plan, progress: Progress) -> Manifest | None:
         return None
     error = (
         f"{progress.load.file.uri} was given up after {len(progress.attempts)} attempts. {progress.last.reason} "
-        "Mend the cause, then run `lakedrop replay --failed`."
+        "Fix the cause, then run `lakedrop replay --failed`."
     )
     return ledger.commit(Manifest(progress.load, plan.id, ledger.clock.now(), failed=Failed(error)))

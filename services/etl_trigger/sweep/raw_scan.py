@@ -55,7 +55,12 @@ def _compare(scan: Scan, raw: Bucket, ledger: Ledger, stage: Stage) -> Iterator[
         if isinstance(feed := route(stage, generations[0].name), Ignored):
             return
         for file in ledger.record(with_checksums(raw, generations), feed):
-            log("file_found", f"{file.name} was found without its event", level=logging.WARNING, file=file.name)
+            log(
+                "file_found",
+                f"{file.name} was found in the raw bucket before any event for it",
+                level=logging.WARNING,
+                file=file.name,
+            )
 
     prefixes = watched_prefixes(stage)
     left = {names.end: names for names in scan.ranges or _ranges(prefixes, scan)}

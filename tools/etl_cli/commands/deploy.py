@@ -89,7 +89,7 @@ def deploy(
         answer["feed_changes"] = [asdict(change) for change in changes]
         print_json(answer | {"steps": [step.description for step in planned], "warnings": warnings})
     elif dry_run:
-        say(f"Those steps would make release {release.version} live on {stage}. None was taken.")
+        say(f"Those steps would make release {release.version} live on {stage}. Nothing was changed.")
     else:
         say(f"Release {release.version} is live on {stage}.", "green")
         if previous not in (None, release.version):
@@ -99,13 +99,13 @@ def deploy(
 def _review(changes: list[FeedChange], *, allowed: bool, as_json: bool) -> None:
     for change in changes:
         if change.needs_yes:
-            say(f"{change.description} This needs a yes.", "yellow", errors=as_json)
+            say(f"{change.description} This change needs your confirmation.", "yellow", errors=as_json)
         else:
             say(change.description, errors=as_json)
     if not allowed and (risky := [change.description for change in changes if change.needs_yes]):
         if not as_json and sys.stdin.isatty() and typer.confirm("Go ahead?"):
             return
-        raise LakedropError(f"Nothing was changed. {' '.join(risky)} If that is meant, deploy again with --yes.")
+        raise LakedropError(f"Nothing was changed. {' '.join(risky)} If you intend that, deploy again with --yes.")
 
 
 def _take(step: Step) -> str | None:

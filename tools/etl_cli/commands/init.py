@@ -61,7 +61,7 @@ def init(
 
 
 def upgrade(folder: Folder = Path(), as_json: AsJson = False) -> None:
-    """Move a project to this Lakedrop. Replaces its vendor/lakedrop, and changes nothing else."""
+    """Upgrade a project to the installed Lakedrop. Replaces its vendor/lakedrop, and changes nothing else."""
     if not (folder / VENDOR).is_dir():
         raise UsageError(f"There is no {folder / VENDOR}. Run this in a folder that `lakedrop init` wrote.")
     with _writing(folder):
@@ -73,7 +73,7 @@ def upgrade(folder: Folder = Path(), as_json: AsJson = False) -> None:
         _warn_of_local_pin()
         say("Commit them. Then, one stage at a time: make plan, make apply and make deploy.", "green")
     else:
-        say(f"{folder / VENDOR} is this Lakedrop's already.")
+        say(f"{folder / VENDOR} is up to date already.")
 
 
 @contextmanager
@@ -83,7 +83,7 @@ def _writing(folder: Path) -> Iterator[None]:
     except OSError as error:
         reason = error.strerror or error
         raise LakedropError(
-            f"Cannot write {error.filename or folder}: {reason}. Mend that and run this again."
+            f"Cannot write {error.filename or folder}: {reason}. Fix that and run this again."
         ) from error
 
 

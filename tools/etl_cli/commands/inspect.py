@@ -47,12 +47,15 @@ def inspect(
         typer.Argument(exists=True, dir_okay=False, metavar="FILE...", help="One file, or several with --suggest."),
     ],
     suggest: Annotated[
-        bool, typer.Option("--suggest", help="Print a feed's table for lakedrop.toml, from one file or several.")
+        bool, typer.Option("--suggest", help="Suggest a feed for lakedrop.toml, from one file or several.")
     ] = False,
     feed_name: Annotated[
         str | None,
         typer.Option(
-            "--feed", help="Read it by this feed's rules.", metavar="NAME", show_default="the one that its path fits"
+            "--feed",
+            help="Read it by this feed's rules.",
+            metavar="NAME",
+            show_default="the feed that matches its path",
         ),
     ] = None,
     sets: SetsOnce = None,

@@ -58,7 +58,7 @@ def backfill(
     stage: StageName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load the raw bucket's files that are in no table. With --feed, also those of a removed or renamed feed."""
+    """Load raw files that were never loaded. With --feed, also those of a removed or renamed feed."""
     selection = Selection.parse(prefix, since, until, feed)
     with open_target(choose_stage(folder, stage, sets, source), queueing_purpose(wait=wait, dry_run=dry_run)) as target:
         if feed:
@@ -89,7 +89,7 @@ def replay(
     """Load files again, with the current settings and code, and replace their rows."""
     selection = Selection.parse(prefix, since, until, feed)
     if everything and (name or failed):
-        raise UsageError("--all takes every file, so it goes with neither a name nor --failed.")
+        raise UsageError("--all takes every file, so it cannot be used with a name or --failed.")
     if not any((everything, name, failed, feed, prefix, since, until)):
         raise UsageError("Say what to replay: a file's name, --failed, --feed, --prefix, --since, or --all.")
     with open_target(choose_stage(folder, stage, sets, source), queueing_purpose(wait=wait, dry_run=dry_run)) as target:

@@ -70,7 +70,10 @@ def spark_config(
     parent = None
     if parent_job or parent_run_id:
         if not (namespace and parent_job and parent_run_id):
-            raise UsageError("The listener drops a partial parent. Give --namespace, --parent-job and --parent-run-id.")
+            raise UsageError(
+                "The listener ignores a parent that is only partly named. Give --namespace, "
+                "--parent-job and --parent-run-id."
+            )
         if settings.lineage != "direct":
             raise UsageError("--parent-job works only with lineage=direct.")
         parent = ParentRun(namespace, parent_job, parent_run_id)
@@ -179,7 +182,7 @@ def _remarks(settings: Settings, job: _Job) -> list[str]:
             "the flag of --format gcloud-cluster, and --scopes=cloud-platform. Its jobs need nothing more."
         ]
     if not _has_agent(settings):
-        return ["This switches Dataproc's own listener, and means nothing to a Spark elsewhere."]
+        return ["This controls Dataproc's own listener, and has no effect outside Dataproc."]
     package = _package(settings, job)
     in_session = ", ".join(f"{name}={value}" for name, value in token_properties(settings, "TOKEN").items())
     token = f"If a token is needed, have the job fetch it and give its session's builder {in_session}"

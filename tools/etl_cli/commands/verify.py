@@ -25,7 +25,7 @@ def verify(
     folder: Dir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Load a few files through feeds of its own, check each promise, and clean up. Your tables are not touched."""
+    """Load test files through temporary feeds, check the results, and clean up. Your tables are not touched."""
     results: list[Result] = []
 
     def report(result: Result) -> None:
@@ -54,7 +54,7 @@ def _routes(target: Target, engine: str | None, destination: str | None) -> list
     chosen = [one for one in routes if engine in (None, one.engine) and destination in (None, one.destination)]
     if not chosen:
         known = ", ".join(f"{route.engine} to {route.destination}" for route in routes)
-        raise UsageError(f"No feed of this stage loads that way. It has: {known}.")
+        raise UsageError(f"No feed of this stage uses that engine and destination. Its feeds use: {known}.")
     if target.folder and any(route.engine == "spark" for route in chosen):
         from etl_local.google.dataproc.launch import find_java
 

@@ -171,7 +171,7 @@ def _renaming(snapshot: Snapshot, old: str, entries: Sequence[Entry]) -> Iterato
     takers = ((entry.load.file, route(snapshot.stage, entry.load.file.name)) for entry in entries)
     lacking = Counter(new.name for file, new in takers if isinstance(new, Feed) and (file, new.name) not in sent)
     for new, count in lacking.items():
-        title, detail = f"{_files(count)} of {old} not loaded yet in {new}", f"{new} takes their names now."
+        title, detail = f"{_files(count)} of {old} not loaded yet in {new}", f"Their names now match the feed {new}."
         yield Item("warn", title, detail, "To load them:", ["backfill", "--feed", new], {"view": "files", "feed": old})
 
 

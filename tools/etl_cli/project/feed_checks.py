@@ -98,5 +98,5 @@ def _field_fault(setting: str, path: str, declarations: tuple[Declaration, ...])
     for declaration in declarations:
         hides = declaration.redaction == "drop" or (declaration.redaction and setting != "key")
         if hides and tuple(key for key, _ in steps[: len(declaration.keys)]) == declaration.keys:
-            return f"whose value the view needs. Take {declaration.redaction} off {declaration.path}."
+            return f"whose value the view of current rows needs. Take {declaration.redaction} off {declaration.path}."
     return None

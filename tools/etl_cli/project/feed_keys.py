@@ -37,7 +37,9 @@ class _GlobError(ValueError):
 def _check_glob(glob: str) -> None:
     if braces := re.search(r"\{([^{}]*,[^{}]*)\}", glob):
         globs = [glob[: braces.start()] + choice + glob[braces.end() :] for choice in braces[1].split(",")]
-        raise _GlobError(f"{shown(glob)} has braces, which these globs lack. Did you mean {shown(globs)}?")
+        raise _GlobError(
+            f"{shown(glob)} has braces, which Lakedrop's globs do not support. Did you mean {shown(globs)}?"
+        )
     for pattern, fault, replacement in _GLOB_MISTAKES:
         if re.search(pattern, glob):
             raise _GlobError(

@@ -88,7 +88,9 @@ def _examples(globs: Iterable[str]) -> Iterator[str]:
                 seen.add(state)
                 waiting.append((longer, after))
         if len(seen) > _MOST_STATES:
-            raise TooManyOverlapsError("The feeds' globs overlap in too many ways to tell whether names move.")
+            raise TooManyOverlapsError(
+                "The feeds' globs overlap in too many ways to tell whether files move between feeds."
+            )
 
 
 def _telling_characters(progress: _Progress) -> list[str]:

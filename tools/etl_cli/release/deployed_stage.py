@@ -74,7 +74,7 @@ class CloudRun:
         if rollout.failure:
             raise LakedropError(
                 f"{self.name} could not start {image}: {rollout.failure}\n"
-                "The image before it is still serving. Mend the cause and deploy again, or roll back with --version."
+                "The previous image is still serving. Fix the cause and deploy again, or roll back with --version."
             )
 
     def _get(self) -> Any:

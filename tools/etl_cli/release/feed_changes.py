@@ -85,7 +85,7 @@ def _rebuilds(deployed: Deployed, live: Release, release: Release) -> Iterator[F
     def cost(feed: Feed) -> str:
         own = [(file.size, rows) for table_id, file, rows in loaded() if table_id == feed.table_id]
         size = f"{len(own):,} file(s), {sum(size for size, _ in own):,} bytes, {sum(rows for _, rows in own):,} row(s)"
-        return f"That reads {size}, twice. Its new files wait meanwhile."
+        return f"The rebuild reads {size}, twice. The feed's new files wait meanwhile."
 
     for name, feed in stage.feeds.items():
         has_new_code = _user_code(live) != _user_code(release) or feed.transform != before.get(name, feed).transform
@@ -174,6 +174,6 @@ def _changed_redactions(
 def _moved_names(old: Stage, new: Stage) -> Iterator[FeedChange]:
     try:
         for (loser, gainer), name in rerouted(old, new).items():
-            yield FeedChange(gainer, f"Feed {gainer} takes names from {loser}, such as {name}.", needs_yes=True)
+            yield FeedChange(gainer, f"Feed {gainer} takes over files from {loser}, such as {name}.", needs_yes=True)
     except TooManyOverlapsError as error:
         yield FeedChange(None, str(error), needs_yes=True)

@@ -81,7 +81,7 @@ def _finding(name: str, check: Callable[[Deployed], str], deployed: Deployed) ->
     except UnavailableError as error:
         return Finding(name, False, str(error), _remedy_for_call(error, deployed.name))
     except LakedropError as error:
-        return Finding(name, False, str(error), "Do as that says, then run this again.")
+        return Finding(name, False, str(error), "Follow the advice in that error, then run this again.")
 
 
 def _remedy_for_call(error: UnavailableError, stage: str) -> str:
@@ -111,7 +111,10 @@ def _raw_bucket(deployed: Deployed) -> str:
         return f"gs://{name} exists, is versioned and expires nothing."
     detail = f"gs://{name}: {' '.join(costs)}"
     if deployed.stage.existing_raw_bucket:
-        raise _Caution(detail, "Lakedrop does not change this bucket. For every guarantee, ask its owner to.")
+        raise _Caution(
+            detail,
+            "Lakedrop does not change this bucket. To get all of Lakedrop's guarantees, ask its owner to fix this.",
+        )
     if bucket.versioning_enabled and all(expiry.spares_live_objects for expiry in expiries(bucket)):
         raise _Caution(detail, "To keep every generation, leave old_raw_generation_days out of the stage file.")
     raise _Fault(detail, f"Run `make apply STAGE={deployed.name}`.")
@@ -143,7 +146,7 @@ def _release(deployed: Deployed) -> str:
     if rollout.pending:
         raise _Fault(f"Release {version} is still starting.", "Run this again in a minute.")
     if rollout.failure:
-        remedy = "Read the trigger's log and mend the cause, or roll back with `lakedrop deploy --version`."
+        remedy = "Read the trigger's log and fix the cause, or roll back with `lakedrop deploy --version`."
         raise _Fault(f"Release {version} did not start: {rollout.failure}", remedy)
     release = fetch_release(deployed.google.storage(), deployed.stage.processed_bucket, version)
     if not release:
@@ -161,7 +164,7 @@ def _express(deployed: Deployed) -> str:
     if rollout.pending:
         raise _Fault(f"{rollout.image} is still starting.", "Run this again in a minute.")
     if rollout.failure:
-        raise _Fault(f"{rollout.image} did not start: {rollout.failure}", "Read its log, mend the cause and deploy.")
+        raise _Fault(f"{rollout.image} did not start: {rollout.failure}", "Read its log, fix the cause and deploy.")
     if version and version == live:
         return f"It runs release {version}, as the trigger does."
     if not version:
@@ -181,7 +184,10 @@ def _jar(deployed: Deployed, uri: str) -> str:
 def _events(deployed: Deployed) -> str:
     seconds = ack_deadline(deployed)
     if seconds <= REQUEST_TIMEOUT:
-        detail = f"The ack deadline is {seconds} s, so an event that waits for a slot is sent again. No row is harmed."
+        detail = (
+            f"The ack deadline is {seconds} s, so an event that waits for a slot is sent again. "
+            "No row is lost or duplicated."
+        )
         raise _Fault(detail, f"Any `lakedrop deploy --stage {deployed.name}` raises it.")
     return f"The Eventarc trigger exists, and its ack deadline is {seconds} s."
 
@@ -207,8 +213,10 @@ def _sweep(deployed: Deployed) -> str:
     if datetime.now(UTC) - record.at > _SWEEP_OVERDUE:
         raise _Fault(f"The last sweep was at {when}.", look)
     if record.problems:
-        remedy = f"Mend that; a missing grant comes back with `make apply STAGE={deployed.name}`. Files stay queued."
-        raise _Fault(f"The sweep of {when} met: {' '.join(record.problems)}", remedy)
+        remedy = (
+            f"Fix the cause. If a grant is missing, `make apply STAGE={deployed.name}` restores it. Files stay queued."
+        )
+        raise _Fault(f"The sweep at {when} reported: {' '.join(record.problems)}", remedy)
     return f"The last one was at {when}, with {record.queued:,} queued and {record.running:,} running."
 
 

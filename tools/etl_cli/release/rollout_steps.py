@@ -122,4 +122,4 @@ def _upload(target: Deployed, release: Release) -> None:
     # An upload never overwrites, so what is there may be older than this one, and damaged.
     if stored_release(target, release.version) != release:
         folder = f"gs://{target.stage.processed_bucket}/scripts/{release.version}/"
-        raise LakedropError(f"{folder} holds other code than this release. Delete that folder and deploy again.")
+        raise LakedropError(f"{folder} holds code that differs from this release. Delete that folder and deploy again.")

@@ -24,7 +24,7 @@ def open_target(choice: StageChoice, purpose: Purpose) -> Iterator[Target]:
                     yield target
         finally:
             for message in sorted(unreadable):
-                say(f"Passed over: {message}", "yellow", errors=True)
+                say(f"Skipped: {message}", "yellow", errors=True)
 
 
 def _deployed(name: str, purpose: Purpose) -> Target:

@@ -48,9 +48,11 @@ def find_ignored(
             if selection.has_time(file.landed_at) and (file.name, str(file.generation)) not in recorded:
                 found.append(ignored)
         if beyond := next(untaken, None):
-            return found, [f"Ignored objects were looked for only before {beyond[0].name}. --prefix looks further."]
+            return found, [
+                f"The search for ignored objects stopped at {beyond[0].name}. Use --prefix to see later names."
+            ]
     except UnavailableError as error:
-        return found, [f"Ignored objects could not be looked for. {error}"]
+        return found, [f"The search for ignored objects failed. {error}"]
     return found, []
 
 

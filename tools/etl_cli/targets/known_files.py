@@ -48,7 +48,7 @@ def by_prefix(target: Target, given: str) -> list[KnownFile]:
     with collecting_unreadable() as unreadable:
         histories = {name: history for name, history in all_histories(target.ledger) if name.startswith(prefix)}
     if unreadable:
-        raise UnknownFileError(f"It is not certain which files start with {prefix}. {min(unreadable)}")
+        raise UnknownFileError(f"Cannot tell which files start with {prefix}. {min(unreadable)}")
     files = (_known(target, name, histories, stored) for name in sorted({*stored, *histories}))
     if not (known := [file for file in files if file.loads]):
         raise UnknownFileError(

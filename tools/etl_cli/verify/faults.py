@@ -41,13 +41,13 @@ class Faults:
 
     def no_event(self, seconds: float) -> Fault:
         remedy = f"Check Eventarc's trigger. A new one can take some minutes to deliver. {self._doctor}"
-        return Fault(f"The trigger heard nothing of the file within {seconds:.0f} s.", remedy)
+        return Fault(f"The trigger got no event for the file within {seconds:.0f} s.", remedy)
 
     def too_slow(self, seconds: float, last: Entry | None, problems: tuple[str, ...]) -> Fault:
         if last and last.batch_id:
             remedy = f"Raise --timeout, or read its log: {self.target.driver_log(last.batch_id)}"
             return Fault(f"{last.batch_id} had not loaded the file after {seconds:.0f} s.", remedy)
-        remedy = "If other files hold every batch, raise --timeout or spark_max_concurrent_batches."
+        remedy = "If other files are using every batch slot, raise --timeout or spark_max_concurrent_batches."
         return Fault(
             " ".join([f"The file was still queued after {seconds:.0f} s.", *problems]), f"{remedy} {self._doctor}"
         )
@@ -74,7 +74,7 @@ class Faults:
     def broken_promise(self, expected: str, end: Entry) -> Fault:
         if end.state == "failed":
             log = f" The log: {self.target.driver_log(end.batch_id)}" if end.batch_id else ""
-            return Fault(end.reason or "The file failed.", f"The file is sound, so mend what the error names.{log}")
+            return Fault(end.reason or "The file failed.", f"The test file is valid, so fix what the error names.{log}")
         return Fault(f"Expected that {expected}, but the ledger has {end.counts}.", _DEFECT)
 
     def lineage_held(self, problems: list[str]) -> Fault:
@@ -99,11 +99,13 @@ class Faults:
 
     def not_cleaned(self, reason: str) -> Fault:
         return Fault(
-            reason, "Mend the cause. The stage goes on trying for a while, and the next verify cleans up first."
+            reason, "Fix the cause. The stage goes on trying for a while, and the next verify cleans up first."
         )
 
     def not_deleted(self, error: LakedropError) -> Fault:
-        remedy = f"If a retention policy holds the files, delete {VERIFY_FOLDER} once it allows. They load in no feed."
+        remedy = (
+            f"If a retention policy holds the files, delete {VERIFY_FOLDER} once it allows. No feed will load them."
+        )
         return Fault(str(error), remedy)
 
     def taken_over(self) -> Fault:

@@ -179,7 +179,10 @@ class TableSwap:
         protections, name, empty = self.live.protections(), self.location.address(), rows == 0
         # A table that is deleted or expires halfway is made again by the next load, with no sign of the loss.
         if rows and (found := self.rebuilt.row_count()) != rows:
-            return f"Its new table has {found:,} row(s) of {rows:,}: it was changed, deleted or expired. Rebuild again."
+            return (
+                f"The rebuilt table has {found:,} row(s) of {rows:,}: it was changed, deleted or expired meanwhile. "
+                "Rebuild again."
+            )
         # Lakedrop may not set any of these, so it could not put them back.
         if protections.tagged_columns:
             columns = ", ".join(protections.tagged_columns)
@@ -188,7 +191,7 @@ class TableSwap:
             return f"{name} has row access policies, which a swap would drop. Take them off for the rebuild."
         if protections.has_grants and self._must_drop(empty=empty):
             why = "no rows are left" if empty else "its partitioning or clustering changes"
-            return f"{name} must be made anew since {why}, and would lose its own grants. Move them to the dataset."
+            return f"{name} must be recreated because {why}, and would lose its own grants. Move them to the dataset."
         return None
 
     def run(self, *, empty: bool) -> None:

@@ -103,7 +103,7 @@ class Widening:
         protections, layout, name = self.table.protections(), self.table.layout(), self.table.location.address()
         if protections.tagged_columns or protections.has_row_policies:
             raise RewriteRefusedError(
-                f"{name} has policy tags or row access policies, which loading it anew would drop. Take them off "
+                f"{name} has policy tags or row access policies, which reloading it would drop. Take them off "
                 "until the column has its new type."
             )
         if layout and any(column.name == layout.partition_column for column in self.change.after):

@@ -96,11 +96,15 @@ class Committer:
                 return None
             mark = self.check_owner(read)
             if (version := read.json["format-version"]) != 2:
-                raise UnavailableError(f"{self.catalog.address} has Iceberg format version {version}, and not 2.")
+                raise UnavailableError(
+                    f"{self.catalog.address} has Iceberg format version {version}, but Lakedrop writes only version 2."
+                )
             # A cleanup may have deleted the files that were written before it.
             reusable = written.setdefault(read.properties.get(CLEANUP), {})
             draft = Draft(read, self.files, self.state, manifests, reusable)
-            busy = _ConflictError(f"The Iceberg table {self.catalog.address} is busy: other commits keep coming first.")
+            busy = _ConflictError(
+                f"The Iceberg table {self.catalog.address} is busy: other writers keep committing first."
+            )
             try:
                 result = edit(draft)
                 if draft.is_empty:

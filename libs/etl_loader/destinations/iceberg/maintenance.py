@@ -136,7 +136,7 @@ def clean_up(committer: Committer) -> Cleaned:
     if found := ours - referenced - _uris(notes):
         state.write(ICEBERG_UNREFERENCED.name(table.uuid, uuid.uuid4().hex), encode(Unreferenced(tuple(sorted(found)))))
     state.each(state.delete, [note.name for note in ripe])
-    report = f"Deleted {len(doomed):,} files that no snapshot names." if doomed else ""
+    report = f"Deleted {len(doomed):,} files that no snapshot uses." if doomed else ""
     # Each cleanup leaves a manifest list of its own behind, which holds no values and is not worth another.
     return Cleaned(report, any(not uri.endswith(".list.avro") for uri in ours - doomed - current))
 

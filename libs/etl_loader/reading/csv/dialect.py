@@ -155,7 +155,7 @@ def find_dialect(head: bytes, start: int, given: CsvSettings) -> Dialect:
     if rivals:
         one, other = best.dialect.delimiter, rivals[0].dialect.delimiter
         raise BadFileError(
-            f"The delimiter is in doubt: the rows split as evenly at {DELIMITERS[one]} as at {DELIMITERS[other]}. "
+            f"The delimiter is ambiguous: the rows split as evenly at {DELIMITERS[one]} as at {DELIMITERS[other]}. "
             f'Give the feed csv.delimiter = "{one}" or "{other}".'
         )
     return best.dialect

@@ -85,7 +85,9 @@ class CsvReader:
         values.add(block, chunk)
         findings.ends_mid_record = scanner.ends_mid_record
         if scanner.footer_at is not None:
-            findings.notes.append(f"Passed over the totals or notes from {self.place(scanner.footer_at)} on.")
+            findings.notes.append(
+                f"Skipped the totals or notes from {self.place(scanner.footer_at)} to the end of the file."
+            )
         findings.notes = list(dict.fromkeys((*findings.notes, *values.hints())))
 
     def passage(self, chunk: Chunk) -> Passage:

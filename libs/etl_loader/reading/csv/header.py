@@ -148,7 +148,7 @@ def find_start(rows: Sequence[Row], given: CsvSettings, known: KnownKeys) -> Sta
     is_record = is_record or bool(given.column_names and not names)
     is_header = not is_record if given.header is None else given.header
     if is_header and given.header is None and names == values > 0 and not is_common:
-        raise _doubt("It is in doubt whether the first row is a header.", row)
+        raise _doubt("Cannot tell whether the first row is a header.", row)
     above = [index for index in candidates if index < first]
     if above and not top.is_set_apart(first) and not rows[first - 1].cells:
         if is_header or given.header is None:
@@ -158,12 +158,12 @@ def find_start(rows: Sequence[Row], given: CsvSettings, known: KnownKeys) -> Sta
         return Start(first - 1, False)
     if is_header:
         if above and not top.is_set_apart(first) and not is_common and _may_be_header(rows[first - 1], top, given):
-            raise _doubt("It is in doubt whether this line is a title or the header.", rows[first - 1])
+            raise _doubt("Cannot tell whether this line is a title or the header.", rows[first - 1])
         return Start(first, True, is_common or given.header is True)
     while first - 1 in above and top.is_sparse_record(rows[first - 1]):
         first -= 1
     if first - 1 in above and not top.is_set_apart(first) and _may_be_header(rows[first - 1], top, given):
-        raise _doubt("It is in doubt whether this line is a title, or a header with too few names.", rows[first - 1])
+        raise _doubt("Cannot tell whether this line is a title, or a header with too few names.", rows[first - 1])
     return Start(first, False)
 
 

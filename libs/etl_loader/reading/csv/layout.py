@@ -84,7 +84,7 @@ def find_layout(window: Window, given: CsvSettings, known: KnownKeys) -> Layout:
         width = len(keys)
     notes = []
     if given.skip_rows is None and any(row.filled or not row.cells for row in rows[: found.first]):
-        notes.append(f"Passed over the title or notes above line {window.place(first.start).line}.")
+        notes.append(f"Skipped the title or notes above line {window.place(first.start).line}.")
     if not found.is_sure:
         notes.append(
             f"Took line {window.place(first.start).line} for the header, though it looks like the rows below it. "
@@ -94,7 +94,7 @@ def find_layout(window: Window, given: CsvSettings, known: KnownKeys) -> Layout:
         notes.append("The file has no header, so its columns are numbered. A feed's csv.column_names names them.")
     start, shapes = first.end if header else first.start, column_shapes(records[:100], len(keys))
     if header and len(records) > 1 and _are_units(records[0], column_shapes(records[1:100], len(keys))):
-        notes.append(f"Passed over the units on line {window.place(records[0].start).line}.")
+        notes.append(f"Skipped the units on line {window.place(records[0].start).line}.")
         start, records = records[0].end, records[1:]
         shapes = column_shapes(records[:100], len(keys))
     # A writer that quotes every field has no other way to write a null.
@@ -184,7 +184,7 @@ def _check_names(found: Start, keys: Sequence[str], known: KnownKeys, first: Row
     else:
         return
     raise BadFileError(
-        f"The first row names {what}, and may be a record. If it is the header, give the feed csv.header = true. "
+        f"The first row names {what}, so it may be data. If it is the header, give the feed csv.header = true. "
         "If not, give it csv.column_names, which names the columns in order."
     )
 
@@ -200,6 +200,6 @@ def _check_single_column(records: Sequence[Row]) -> None:
         if len({len(row) for row in rows}) == 1 and len(rows[0]) > 1 + (mark == " ") and (has_numbers or mark < " "):
             spelled = f"\\u{ord(mark):04x}" if mark < " " else mark
             raise BadFileError(
-                f'The delimiter is in doubt: every row has the same number of "{spelled}". Give the feed '
+                f'The delimiter is ambiguous: every row has the same number of "{spelled}". Give the feed '
                 f'csv.delimiter = "{spelled}", or "," if the file has one column.'
             )

@@ -174,8 +174,9 @@ class Values:
     def hints(self) -> Iterator[str]:
         if keys := ", ".join([key[:80] for key in self.keys if key in self._ambiguous][:5]):
             yield (
-                f"Not read as numbers: {keys}. In 1,234 or 1.234, the mark may start a fraction or group thousands. "
-                'Give the feed csv.decimal = "." or ",", whichever starts a fraction.'
+                f"Not read as numbers: {keys}. In 1,234 or 1.234, "
+                "the separator may be a decimal point or group thousands. "
+                'Give the feed csv.decimal = "." or ",", whichever is the decimal point.'
             )
         if keys := ", ".join(self._dates[:5]):
             yield (

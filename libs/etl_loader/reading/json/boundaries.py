@@ -100,10 +100,7 @@ def _leads_a_run(cursor: Cursor, in_array: bool) -> bool:
 
 LINE_CUT_OFF = "The line ends before its record does. It may have been cut off."
 _OBJECT_CUT_OFF = "The object ends before all its brackets and quotes are closed. It may have been cut off."
-PIECE = (
-    "By the text before or after it, the value may be the inside of a broken record, where drop and hash cannot find "
-    "their keys. Correct the text."
-)
+PIECE = "The value may be a fragment of a broken record, where drop and hash cannot find their keys. Correct the text."
 
 _LOOK_AHEAD_BYTES = 2**16
 _LINE_END = re.compile(rb"(?=\r?\n)")

@@ -23,7 +23,7 @@ def cancel(
     stage: StageName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give up a task, or a load that cannot finish. The table and the ledger agree afterwards."""
+    """Cancel a task, or a load that cannot finish. A load ends with all its rows in the table, or none."""
     choice = choose_stage(folder, stage, source=source)
     with open_target(choice, queueing_purpose(wait=wait, dry_run=False)) as target:
         tasks = {task_id: task for task_id, (task, _) in target.ledger.tasks.requests().tasks.items()}

@@ -11,7 +11,7 @@ from etl_cli.targets.progress import request_task
 from etl_core.config.feed import DEFAULT_FEED
 
 _WHY_NOT = {
-    "parquet": "Plain Parquet finds a load's rows by their files' names, so after a merge a replay would double them.",
+    "parquet": "In plain Parquet a load's rows are found by file name, so a replay after a merge would duplicate them.",
     "bigquery": "BigQuery looks after its own storage.",
 }
 

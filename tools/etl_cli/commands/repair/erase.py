@@ -47,7 +47,7 @@ def erase(
 ) -> None:
     """Remove the rows and rejects that have these values, and keep them out of every later load."""
     if (lift and (purge or dry_run)) or (records and (where or from_file or purge or lift)):
-        raise UsageError("--lift goes with neither --purge nor --dry-run, and --records goes alone.")
+        raise UsageError("--lift cannot be used with --purge or --dry-run, and --records must be used alone.")
     values = {} if records else given_values(where or [], from_file)
     waits = wait or purge or dry_run
     purpose: Purpose = "read" if records else "run" if waits else "write"
@@ -147,4 +147,7 @@ def _describe(record: ErasureRecord, raw: Sequence[SourceFile]) -> None:
         say(f"{len(raw):,} raw generation(s) hold them. The same command with --purge deletes these:")
         list_generations(raw)
     elif record.files:
-        say(f"The {len(record.files):,} raw file(s) that held them are gone, but for the raw bucket's soft deletion.")
+        say(
+            f"The {len(record.files):,} raw file(s) that held them are gone, "
+            "except for any soft-deleted copies in the raw bucket."
+        )

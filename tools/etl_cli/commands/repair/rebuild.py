@@ -47,7 +47,7 @@ def rebuild(
 ) -> None:
     """Read all of a table's files again, under the deployed rules, and swap the result in."""
     if cancel and (dry_run or skip_failed):
-        raise UsageError("--cancel goes with neither --dry-run nor --skip-failed.")
+        raise UsageError("--cancel cannot be used with --dry-run or --skip-failed.")
     choice = choose_stage(folder, stage, sets, source)
     with open_target(choice, queueing_purpose(wait=wait, dry_run=dry_run)) as target:
         if cancel:

@@ -49,7 +49,7 @@ function earlierType({ type, widened_at: at }) {
 
 async function columnsTab({ feed }) {
   const { columns } = await read("columns", { feed });
-  if (!columns.length) return [empty("No columns yet", note("The first file that loads makes them."))];
+  if (!columns.length) return [empty("No columns yet", note("They are created when the first file loads."))];
   const table = [
     ["Column", (column) => [code(column.name), column.retired && badge("retired")], "main"],
     ["Type", (column) => [code(column.type), ...column.earlier_types.map(earlierType)]],
@@ -71,7 +71,7 @@ async function erasuresTab({ feed }) {
     ["Rows", (one) => count(one.rows), "number"],
     ["Rejects", (one) => count(one.rejects), "number"],
   ];
-  return [grid(table, erasures), note("The figures above count rows as they were loaded, so they include these.")];
+  return [grid(table, erasures), note("The figures above count rows as they were loaded, so they still include the erased rows.")];
 }
 
 function rulesTab({ columns = {}, ...rules }) {

@@ -133,7 +133,7 @@ export async function file(place) {
           "warn",
           ignored.feed ? "Not loaded yet" : load ? "No feed takes its newest upload" : "No feed takes this object",
           message(ignored.reason),
-          advice({ remedy: "To load it, and the feed's other such files:", command: answer.backfill }),
+          advice({ remedy: "To load it, and any other file that the feed has missed:", command: answer.backfill }),
         ),
       ),
   ];

@@ -47,7 +47,7 @@ const showAll = () => html("a", { href: changed({ q: "", state: "", has: "", pat
 function noFiles({ q, state, has }) {
   if (!q && !state && !has) return empty("No file has landed yet");
   const all = showAll();
-  if (has) return empty(`No such file has anything ${has}`, note(all));
+  if (has) return empty(`No matching file has anything ${has}`, note(all));
   return empty(q ? `No ${state ?? ""} file matches “${visible(q)}”` : `No file is ${state}`, note(all));
 }
 

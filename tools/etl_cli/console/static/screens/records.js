@@ -57,5 +57,5 @@ export async function rowsCard(load, only) {
   const body = rows.map((row) => html("tr", {}, row.map(cell)));
   const table = html("table", {}, html("thead", {}, head), html("tbody", {}, body));
   const shown = html("div", { class: "preview", tabindex: 0, "aria-label": "Rows" }, table);
-  return card("rows", "Rows", tools, rows.length ? shown : note("No such row is among the file's first 200,000."));
+  return card("rows", "Rows", tools, rows.length ? shown : note("No matching row is among the file's first 200,000."));
 }
