@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class CsvSettings:
-    """What the user says of a feed's CSV files. None leaves a setting to be found in each file."""
+    """A feed's CSV settings. A setting that is None is detected in each file."""
 
     delimiter: str | None = None
     # "" for none.
@@ -49,7 +49,7 @@ _ALLOWED: dict[str, tuple[Callable[[Any], bool], str]] = {
 
 
 def csv_faults(given: Mapping[str, Any]) -> Iterator[str]:
-    """What is wrong with a feed's `csv` table, as sentences that go on from the key's name."""
+    """The errors in a feed's `csv` table, each worded to follow the key's name."""
     for name, value in given.items():
         if name not in _ALLOWED:
             close = difflib.get_close_matches(name, _ALLOWED, n=1)

@@ -40,7 +40,7 @@ class StorageApi:
         self._call("POST", f"/upload{self._objects}", query, timeout, headers, body)
 
     def media(self, name: str, generation: int, headers: Mapping[str, str], timeout: float) -> Response:
-        """The answer, with its body still to be read."""
+        """Starts a download, and returns the response with its body unread."""
         query = {"alt": "media", "generation": generation}
         return self._call("GET", f"/download{self._path(name)}", query, timeout, headers, stream=True)
 
@@ -49,7 +49,7 @@ class StorageApi:
 
     @cached_property
     def _settings(self) -> dict[str, Any]:
-        """Proxies and certificates."""
+        """The proxy and certificate settings for a request."""
         return dict(self._client._http.merge_environment_settings(self._root, {}, None, None, None))
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What a file held, and which of its records were left to other uploads of its name. Nothing here does I/O."""
+"""A file's fingerprint, and which of its records were skipped because another upload of its name has them. No I/O."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,12 +18,12 @@ def merged(spans: Iterable[tuple[int, int]]) -> Spans:
 
 
 def within(spans: Spans, start: int, end: int) -> Spans:
-    """The parts of the spans between two records, counted from the first of those."""
+    """The spans clipped to the records from `start` to `end`, and renumbered from `start`."""
     return merged((max(low, start) - start, min(high, end) - start) for low, high in spans)
 
 
 def outside(spans: Spans, records: int) -> Spans:
-    """Those of the first `records` records that the spans leave out."""
+    """The complement of the spans within the first `records` records."""
     edges = [0, *(edge for span in within(spans, 0, records) for edge in span), records]
     return merged(zip(edges[::2], edges[1::2], strict=True))
 

@@ -8,7 +8,10 @@ from datetime import datetime, timedelta
 
 
 def hasher(key: bytes) -> Callable[[str], str]:
-    """Gives a text's hash for the list. It differs from a hashed column's, so the list holds no stored value."""
+    """The function that hashes a value for the erasure list.
+
+    Its hashes differ from a hashed column's, so the list holds no stored value.
+    """
     keyed = hashlib.blake2b(key=hashlib.sha256(key).digest(), digest_size=16, person=b"lakedrop erase")
 
     def hash_of(text: str) -> str:
@@ -21,7 +24,7 @@ def hasher(key: bytes) -> Callable[[str], str]:
 
 @dataclass(frozen=True)
 class ErasedValues:
-    """Some values of one field."""
+    """The hashes of the erased values of one field."""
 
     # The keys that lead to the field in a record.
     path: tuple[str, ...]
@@ -32,7 +35,7 @@ class ErasedValues:
 
 @dataclass(frozen=True)
 class Erasure:
-    """A change to a feed's list. A record matches if it has any of the values."""
+    """A change to a feed's list of erased values. A record matches if it has any of the values."""
 
     fields: tuple[ErasedValues, ...]
     # How many values were given. Each has several hashes, for the forms in which a table may hold it.
@@ -45,7 +48,7 @@ class Erasure:
 
 
 def listed_values(erasures: Iterable[Erasure]) -> list[ErasedValues]:
-    """What is on the list after these changes, oldest first."""
+    """The values that are still erased after these changes, which are given oldest first."""
     listed = defaultdict[tuple[tuple[str, ...], str], set[str]](set)
     for erasure in erasures:
         for field in erasure.fields:

@@ -28,7 +28,10 @@ _DELIVERIES_KEPT = 4
 
 
 def time_in_name(feed: Feed, name: str) -> datetime | None:
-    """The first date or time in the name, as UTC. One in a folder that all the feed's files share comes last."""
+    """The first date or time in the object's name, as UTC.
+
+    The folder that all the feed's files share is searched last.
+    """
     folder = next((fixed_folder(glob) for glob in feed.files if matches(glob, name)), "")
     for found in _DATED.finditer(_RANDOM_ID.sub("id", f"{name.removeprefix(folder)}//{folder}")):
         month, day = re.findall("..", found["compact"]) if found["compact"] else found.group("month", "day")
@@ -62,7 +65,7 @@ DeliveredFiles = Mapping[str, DeliveredFile]
 
 
 def with_ended(feed: Feed, known: DeliveredFiles, entries: Iterable[Entry]) -> dict[str, DeliveredFile]:
-    """The files of the feed's last few deliveries, once these loads have ended. An entry may come again."""
+    """The files of the feed's last few deliveries, updated with these ended loads. Repeated entries are harmless."""
     own = [entry for entry in entries if entry.load.table_id == feed.table_id]
     files = dict(known) | {
         entry.load.id: DeliveredFile(delivery_time(feed, entry.load.file), entry.counts.rows, entry.at)

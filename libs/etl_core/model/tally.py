@@ -1,4 +1,4 @@
-"""Totals over many files, kept up to date by taking a name's old share out and putting its new one in."""
+"""Totals over many files, updated incrementally: a name's old counts are subtracted and its new ones added."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -13,7 +13,7 @@ _MOST_AT_ONCE = 2000
 
 
 def delete_spent_manifests(ledger: Ledger) -> None:
-    """Takes those whose load has ended, has left the queue and has had its lineage delivered."""
+    """Deletes each manifest whose load has ended, has left the queue and has had its lineage delivered."""
     state, before = ledger.state, ledger.clock.now() - WRITE_INTERVAL
     # The order of these three listings matters: work moves from the queue to the outbox.
     files = islice(state.files(objects.MANIFEST.prefix()), _MOST_AT_ONCE)
@@ -46,7 +46,7 @@ def delete_spent_manifests(ledger: Ledger) -> None:
 
 
 def delete_spent_groups(ledger: Ledger) -> None:
-    """Takes those that are older than everything in the queue, so that no load can still join them."""
+    """Deletes the BigQuery groups that are older than everything in the queue, which no load can still join."""
     state = ledger.state
     if groups := list(islice(state.files(objects.GROUP.prefix()), _MOST_AT_ONCE)):
         # By the bucket's own clock.
@@ -56,7 +56,10 @@ def delete_spent_groups(ledger: Ledger) -> None:
 
 
 def _delete_if_ended(ledger: Ledger, manifest: Manifest) -> None:
-    """The journal has the last word, since `Ledger.commit` relies on a manifest outlasting its load."""
+    """Deletes the manifest if the journal shows that its load has ended.
+
+    `Ledger.commit` relies on a manifest outlasting its load.
+    """
     progress = ledger.short_journal(manifest.load.file.name).progress(manifest.load)
     # A rebuild's load is in this journal only if its rows were swapped in.
     if progress.ended if progress else manifest.load.rebuild:

@@ -1,4 +1,4 @@
-"""The commit that the files of one plan share, in place of a manifest each.
+"""One commit object for all the files of a plan, written instead of a manifest for each file.
 
 Only a load's first attempt can be in one. Whoever commits the load in any other way seals that commit first, by
 creating it empty, so a load never has two manifests. Commits are never deleted: a stalled run cannot write a second.
@@ -22,7 +22,10 @@ class Commit:
 
 
 def create_commit(state: Bucket, commit_id: str, manifests: Sequence[Manifest]) -> bool:
-    """False if another run has committed or sealed it. As for any write, False can also follow a lost answer."""
+    """Writes the shared commit, or returns False if another run has written or sealed it.
+
+    As for any write, False can also follow a lost response.
+    """
     return state.write(objects.COMMIT.name(commit_id), encode(Commit(tuple(m.without_columns() for m in manifests))))
 
 

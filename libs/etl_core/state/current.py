@@ -1,4 +1,4 @@
-"""What a stored current table was last made of, and whether its feed's table has changed since."""
+"""The record of a stored current table's last refresh, and whether the feed's table has changed since."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ from etl_core.state.documents import decode, encode
 
 @dataclass(frozen=True)
 class Part:
-    """The rows on which some keys' current rows can still depend, deletes too: a Parquet file, or a BigQuery table."""
+    """The working rows of some keys, in a Parquet file or a BigQuery table.
+
+    They are all the rows, deletes included, that can still affect those keys' current rows.
+    """
 
     name: str
     size: int = 0
@@ -60,7 +63,7 @@ class RefreshRecord:
         self.last = decode(Refreshed, stored.text, stored.name) if stored else Refreshed()
 
     def replace(self, new: Refreshed) -> bool:
-        """Stores the record, unless another has since this one was read."""
+        """Stores the new record, or returns False if another writer has replaced it since it was read."""
         self._state.write(self._name, text := encode(new), replacing=self._generation)
         if not (stored := self._state.read(self._name)) or stored.text != text:
             return False

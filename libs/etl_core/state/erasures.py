@@ -17,13 +17,16 @@ class Erasures:
         self.state.write(objects.ERASURE.name(self.feed, task_id), encode(erasure))
 
     def changes(self) -> dict[str, Erasure]:
-        """By task id, oldest first. A damaged one raises, since a load without it would bring someone back."""
+        """The feed's erasures by task id, oldest first.
+
+        A damaged one raises, since a load without it would bring erased rows back.
+        """
         prefix = objects.ERASURE.prefix(self.feed)
         stored = sorted(self.state.documents(prefix), key=lambda one: one.written_at)
         return {one.name[len(prefix) : -len(".json")]: decode(Erasure, one.text, one.name) for one in stored}
 
     def save_findings(self, found: ErasureRecord) -> None:
-        """The first run's findings stand, so a repeat of the removal reports what the first one met."""
+        """Stores what the search found, unless an earlier run has. So a retry reports the first run's counts."""
         self.state.write(objects.FINDINGS.name(found.id), encode(found))
 
     def findings(self, task_id: str) -> ErasureRecord | None:

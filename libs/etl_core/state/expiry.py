@@ -1,4 +1,4 @@
-"""`keep`: asks for each day's expiry, and tells which loads it reaches."""
+"""Retention (`keep`): requests each day's expiry task, and counts the rows of a load that have expired."""
 
 from datetime import UTC, date
 from typing import Literal

@@ -11,14 +11,17 @@ Json = dict[str, Any]
 
 
 def _plan(old: Json) -> Json:
-    """Only the plans of batches were stored, and their empty fields told the kind of work."""
+    """Converts an old plan. Only batches had stored plans, and their empty fields told the kind of work."""
     is_step = old.get("task") and not old["claims"]
     work = {"kind": "step", "task": old["task"]} if is_step else {"kind": "load", "claims": old["claims"]}
     return old | {"runner": {"kind": "spark", "request": old["request"]}, "work": work}
 
 
 def _task(old: Json) -> Json:
-    """A `lakedrop verify` that was killed left its task behind. As an unload of no files, it ends at its next step."""
+    """Converts an old task.
+
+    One left by a killed `lakedrop verify` becomes an unload of no files, which ends at its next step.
+    """
     return old | {"kind": "unload", "loads": []} if old["kind"] == "verify" else old
 
 

@@ -20,7 +20,10 @@ _LONG_AGO = datetime.fromtimestamp(0, UTC)
 
 @dataclass(frozen=True)
 class Charge:
-    """A table's last job, which counts from when this was written, or from when the earlier ones are paid off."""
+    """The partition changes of a table's last job.
+
+    They count from when this was written, or from when the quota has recovered from earlier jobs.
+    """
 
     partitions: int
     earlier_paid_at: datetime

@@ -50,7 +50,10 @@ class Overview:
 
 
 def read_overview(ledger: Ledger) -> Overview | None:
-    """None if the caller must read the whole ledger, which is usually because that is small."""
+    """The stage's overview, from the summary.
+
+    None if the caller must read the whole ledger, usually because it is small.
+    """
     with collecting_unreadable() as unreadable, skipping_unreadable():
         stored = ledger.state.read(_NAME)
         if not stored or (summary := decode(Summary, stored.text, _NAME)).cursor is not None:
@@ -74,7 +77,7 @@ def read_overview(ledger: Ledger) -> Overview | None:
 
 
 def keep_summary(ledger: Ledger, *, may_have_news: bool) -> None:
-    """Brings the summary forward, or goes on making it, for as long as the deadline allows."""
+    """Updates the summary, or goes on building it, until the deadline."""
     state, now, summary = ledger.state, ledger.clock.now(), None
     if stored := state.read(_NAME):
         with skipping_unreadable():
@@ -95,7 +98,7 @@ def keep_summary(ledger: Ledger, *, may_have_news: bool) -> None:
 
 
 def _moved_forward(ledger: Ledger, summary: Summary | None, now: datetime) -> Summary | None:
-    """The summary up to the latest time before which no more entries can turn up. None if it must wait."""
+    """The summary, advanced to the latest time before which no new entry can appear. None if it cannot advance yet."""
     tickets = [ticket for ticket in ledger.queue if not ticket.load.is_scratch]
     until = max(now - _LONGEST_WRITE, min([now, *(ticket.queued_at for ticket in tickets)]) - 2 * _SKEW)
     stuck = [ticket.load for ticket in tickets if ticket.queued_at < until + _SKEW]

@@ -1,4 +1,4 @@
-"""What earlier releases left in a table that a rebuild would mend. Files go on loading meanwhile."""
+"""Finds flaws that earlier releases left in a table and a rebuild would fix. Files go on loading meanwhile."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from etl_loader.schema.store import SchemaStore
 
 
 def leftovers(store: SchemaStore, live: Iterable[Entry]) -> list[str]:
-    """A clause for each kind. `live` has the last entries of the loads whose rows are in the table."""
+    """A clause describing each kind of flaw. `live` has the last entries of the loads whose rows are in the table."""
     schema, found = store.latest(), []
     if split := [*split_keys(schema.input), *split_keys(schema.output)]:
         found.append(f"the values of {some(split)} are split over two columns")

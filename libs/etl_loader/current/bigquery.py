@@ -76,7 +76,7 @@ class BigQueryCurrent:
         return int(job.new)
 
     def _from_view(self, last: Refreshed, *, has_moves: bool) -> Refreshed:
-        """For a feed in which any old row may yet be needed: the part has the current rows, from the whole table."""
+        """Recomputes the current rows from the whole table, for a feed in which any old row may still be needed."""
         part = self._new_part(last, current_rows(self._table.location.address(), self._current, GOOGLE_SQL), ())
         return replace(last, parts=(replace(part, has_moves=has_moves),))
 

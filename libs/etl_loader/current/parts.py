@@ -127,7 +127,7 @@ class _Work:
         return Versions(self.rows(buckets, part), self.current).moved_at(places)
 
     def current_rows(self, part: Part, others: Sequence[pa.Table], buckets: Buckets) -> pa.Table:
-        """`others` are the rows, in other parts, of the keys that its rows have had."""
+        """The part's current rows. `others` are the rows, from other parts, of its rows' earlier keys."""
         rows = self.rows(buckets, part)
         if not (self.current.key and len(rows)):
             return rows
@@ -144,7 +144,7 @@ class _Work:
         return pc.is_in(rows["_load_id"], pa.array(self.loads or (), pa.string()))
 
     def _read(self, buckets: Buckets, uri: str, size: int) -> Iterator[pa.Table]:
-        """A row group at a time, with today's columns."""
+        """Yields the file's rows a row group at a time, with the table's present columns."""
         with _opened(buckets, uri, size) as file:
             stored, shape = open_parquet(file, uri), Reshape(self.columns, self.columns)
             for number in range(stored.num_row_groups):
@@ -217,7 +217,7 @@ class FileCurrent:
         return written
 
     def _moved(self, parts: Sequence[Part]) -> dict[Part, pa.Table]:
-        """Each part's rows of the keys that have been changed, or changed to, with values left out."""
+        """For each part, the rows of the old and new keys of key changes that omit unchanged values."""
         places = list(chain(*self.each(self._work.moves, {part: part.size for part in parts if part.has_moves})))
         sizes = {part: part.size for part in parts if places and len(parts) > 1}
         return dict(zip(sizes, self.each(partial(self._work.moved_at, places), sizes), strict=True))

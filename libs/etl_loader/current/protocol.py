@@ -12,10 +12,10 @@ class StoredCurrent(Protocol):
 
     @property
     def layout(self) -> str:
-        """A digest of whatever, when it changes, makes the parts useless. Empty if the feed has no table yet."""
+        """A digest of everything that invalidates the parts when it changes. Empty if the feed has no table yet."""
 
     def merge(self, last: Refreshed, loads: Sequence[Load] | None) -> Refreshed | None:
-        """`last` with new parts that have these loads' rows too, or with no `loads` all the table's rows.
+        """`last` with new parts that also have these loads' rows. Without `loads`, they are made from the whole table.
 
         None if that takes the whole table. No reader sees a part.
         """

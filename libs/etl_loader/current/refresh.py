@@ -52,7 +52,7 @@ def refresh(job: JobRun, feed: Feed, run_id: str, is_wanted: Callable[[], bool] 
 
 
 def refresh_now(job: JobRun, feed: Feed, run_id: str, is_wanted: Callable[[], bool] = lambda: True) -> None:
-    """For a task that has changed rows with no entry in the ledger: makes the stored table anew, if there is one."""
+    """Recreates the stored current table, if any. For a task that has changed rows without a ledger entry."""
     mark_outdated(job.ledger.state, feed, run_id)
     # A table that is no longer refreshed must not keep those rows either.
     if feed.refresh_every or RefreshRecord(job.ledger.state, feed).last.parts:

@@ -59,7 +59,7 @@ class OneOf:
 
 @dataclass(frozen=True)
 class Before:
-    """The rows whose top-level date or timestamp falls before this day, in UTC. One without goes by its landing."""
+    """The rows whose top-level date or timestamp is before this day, in UTC. If it is null, the landing time counts."""
 
     column: str
     day: date

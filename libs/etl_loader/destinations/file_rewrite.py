@@ -40,7 +40,7 @@ class RewriteRefusedError(LakedropError):
 
 @dataclass(frozen=True)
 class Rewritten:
-    """What one call has done. A repeat counts only what was left for it."""
+    """The counts of one rewrite call. A retry counts only the work that remained."""
 
     files: int = 0
     rows_removed: int = 0
@@ -82,7 +82,7 @@ def cluster_of(engine: Engine) -> Cluster:
 
 
 def _needs_spark(*_: object) -> list[object]:
-    """On the express lane, any such error sends the step to a batch."""
+    """Refuses a rewrite that needs a cluster. On the express lane, the error sends the step to a batch."""
     raise LakedropError("The table is too large to be rewritten on the express lane.")
 
 

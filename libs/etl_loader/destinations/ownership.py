@@ -1,4 +1,4 @@
-"""The mark on each table and view that Lakedrop creates. It changes none that lacks its mark, or has another's."""
+"""The ownership mark on each table and view that Lakedrop creates. One without the feed's mark is never changed."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Owner:
 
     @property
     def mark(self) -> dict[str, str]:
-        """Labels in BigQuery, and table properties in Iceberg."""
+        """The ownership mark: labels in BigQuery, and table properties in Iceberg."""
         return {STAGE_LABEL: self.stage, _FEED_LABEL: self.feed}
 
     def missing_mark(self, name: str, labels: Mapping[str, str], made_here: Callable[[], bool]) -> dict[str, str]:

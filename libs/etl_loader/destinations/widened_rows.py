@@ -144,7 +144,7 @@ def _objects(array: pa.Array, old: Column, new: Column, places: _Places, rescued
 
 
 def _scalars(array: pa.Array, old: Column, new: Column) -> pa.Array:
-    """The values in the new type, with null for any that needs a closer look."""
+    """The values in the new type, with null for each that must be converted individually."""
     target = _element_type(new)
     if old.type == new.type:
         return array
@@ -172,7 +172,10 @@ def _shaped(elements: pa.Array, original: pa.Array, new: Column) -> pa.Array:
 def _one_by_one(
     array: pa.Array, result: pa.Array, indexes: Offsets, old: Column, new: Column, places: _Places, rescued: _Rescued
 ) -> pa.Array:
-    """`result` with the values at these indexes put together again as their files had them, and conformed anew."""
+    """`result` with the values at these indexes converted individually.
+
+    Each is first restored to what its file had, from the column and `_rescued`.
+    """
     if not len(indexes):
         return result
     conformer, rows, done = Conformer((replace(new, retired=False),)), [], []
@@ -199,7 +202,7 @@ def _one_by_one(
 
 
 def _inside(rescued: dict[str, Any], path: Path) -> Iterator[tuple[str, str]]:
-    """The rest of each rescued path that starts with this one, and the whole of it. A lone object had no [0]."""
+    """Yields (suffix, full path) for each rescued path under `path`. A `[0]` is optional, as a lone object had none."""
     start = re.compile(re.escape(spell(path)).replace(r"\[0\]", r"(?:\[0\])?") + r"(?=$|[.\[])")
     return ((name[found.end() :], name) for name in rescued if (found := start.match(name)))
 

@@ -36,7 +36,7 @@ class Value(NamedTuple):
 
 
 class Order(NamedTuple):
-    """One term of the order, in which null is the least."""
+    """One term of the sort order. Nulls sort lowest."""
 
     value: Value
     # Text that is compared as a time, and is null where it is none.
@@ -83,7 +83,10 @@ class Current:
 
     @classmethod
     def of(cls, feed: Feed, schema: Schema, present: Collection[str]) -> "Current":
-        """It names only the `present` columns (`a.b` if nested), as the table may lag the schema."""
+        """The definition for a feed.
+
+        It names only the `present` columns (`a.b` if nested), as the table may lag the schema.
+        """
         fields = KeyFields.of(feed, schema.stream)
 
         def values(path: FieldPath) -> tuple[Value, ...]:
@@ -120,7 +123,7 @@ class Current:
 
 
 def compared_with(column: Value, wanted: Any) -> Any:
-    """What the column must equal in a delete: a number or a boolean, or else the text that its own text must."""
+    """The value that marks a delete, in the form to compare with this column: a number, a boolean, or else text."""
     is_number = column.type.startswith(("integer", "float", "decimal")) and type(wanted) in (int, float)
     if is_number or (column.type == "boolean" and type(wanted) is bool):
         return wanted

@@ -1,4 +1,7 @@
-"""What `current.py` defines, for rows in Arrow: the batches have no SQL engine. Tests hold it against `view.py`."""
+"""The rules of `current.py` applied to Arrow tables, since batches have no SQL engine.
+
+Tests compare it with `view.py`.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -68,7 +71,10 @@ def part_numbers(rows: pa.Table, current: Current, parts: int) -> Numbers:
 
 
 class Versions:
-    """Counted rows of a keyed feed. Its arrays list them by key, and each key's from the least to the greatest."""
+    """All versions of each key, from the rows that `counted` keeps.
+
+    Its arrays are sorted by key, then by the feed's order.
+    """
 
     def __init__(self, rows: pa.Table, current: Current) -> None:
         self._table, self._current, self._log = rows, current, current.changes
@@ -117,7 +123,9 @@ class Versions:
         return self._table.take(np.union1d(rows, self._timed_by[rows]))
 
     def splits_a_life(self, known: int) -> bool:
-        """Whether a late insert precedes some of the first `known` rows, which `needed` took for an earlier life's.
+        """Whether a late insert sorts before some of the first `known` rows.
+
+        If so, `needed` assigned those rows to the wrong life (see `_life`).
 
         That life's values may then be gone, which matters only if its row went on under another key.
         """
@@ -128,7 +136,7 @@ class Versions:
         return bool(np.isin(self._life[is_known], begun_late).any())
 
     def moves(self) -> list[str]:
-        """The positions at which a row has taken another key, and has left out values."""
+        """The log positions of the key changes that omit unchanged values."""
         return (
             sorted(set(self._places.take(self._rows[self._moved]).drop_null().to_pylist())) if self._unchanged else []
         )
@@ -155,7 +163,7 @@ class Versions:
 
     @cached_property
     def _earlier(self) -> dict[int, set[int]]:
-        """For each life that began with a change of key, the lives that it goes on from."""
+        """For each life that began with a change of key, the lives of the old key that it continues."""
         deletes, earlier = defaultdict(list), defaultdict[int, set[int]](set)
         for row in np.flatnonzero(self._is(DELETE) & np.isin(self._place, self._inserted[self._moved])):
             deletes[self._place[row]].append(row)
@@ -170,7 +178,10 @@ class Versions:
 
     @cached_property
     def _life(self) -> Numbers:
-        """Numbers the lives: a key's rows from one insert to the next. They matter only for unchanged values."""
+        """Each row's life number.
+
+        A life is a key's rows from one insert to the next, and matters only for unchanged values.
+        """
         return np.cumsum(_firsts(self._key) | _firsts(self._inserted)) - 1 if self._unchanged else self._key
 
     @cached_property

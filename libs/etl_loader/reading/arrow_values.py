@@ -51,7 +51,10 @@ def value_reader(kind: pa.DataType) -> Callable[[Any], Any]:
 
 
 def decimal_reader(precision: int, scale: int) -> Callable[[Decimal], Any]:
-    """A decimal that no column holds, such as one of over 38 digits, is text."""
+    """The function that converts a stored decimal.
+
+    One that no column holds, such as one of over 38 digits, becomes text.
+    """
     if not _has_column(precision, scale):
         return lambda number: f"{number:f}"
     name = f"decimal({precision},{scale})"
@@ -186,5 +189,5 @@ def _time_of_day(digits: int, count: int) -> str:
 
 
 def _short(text: str) -> str:
-    """Without the zeros that end a fraction, so that the text does not depend on the file's unit."""
+    """The text without its fraction's trailing zeros, so that it does not depend on the file's unit."""
     return text.rstrip("0").removesuffix(".") if "." in text else text

@@ -27,7 +27,10 @@ class Allowance:
         self._excess = 0.0
 
     def excess(self, cost: float, bytes_read: int) -> float:
-        """Adds a cost, and returns how much of all the costs is unpaid. `bytes_read` is the total so far."""
+        """Adds a cost, and returns how far the total exceeds what the bytes read allow.
+
+        `bytes_read` is the total so far.
+        """
         if bytes_read > self._bytes:
             self._excess = max(self._excess, 0) - self.per_byte * (bytes_read - self._bytes)
             self._bytes = bytes_read

@@ -170,7 +170,10 @@ class Place:
 
 
 def _closest(patterns: list[_Pattern], is_kept: bool) -> Match | None:
-    """The match in the closest spelling, and of those a drop. A key with `drop = false` matches only as written."""
+    """The match whose spelling is closest, with a drop winning a tie.
+
+    A key with `drop = false` matches only as written.
+    """
     found = [each for each in patterns if each.declaration.redaction and (each.spelling == _AS_WRITTEN or not is_kept)]
     best = min(found, key=lambda each: (each.spelling, each.declaration.redaction != "drop"), default=None)
     return Match(best.declaration, best.spelling) if best else None

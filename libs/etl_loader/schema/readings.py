@@ -1,4 +1,4 @@
-"""What a value reads as, which decides the column types that hold it: `"12"` as an integer, `"007"` as text."""
+"""Classifies values by the column types that can hold them: `"12"` reads as an integer, `"007"` as text."""
 
 import math
 import re

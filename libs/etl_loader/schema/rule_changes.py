@@ -56,7 +56,7 @@ def split_keys(columns: Columns) -> list[str]:
 
 
 def _rules(schema: Schema) -> dict[str, str]:
-    """By one spelling of each path."""
+    """The schema's recorded rules, keyed by the canonical spelling of each path."""
     return {spell(tuple(key for key, _ in parse_path(path))): rule for path, rule in schema.rules.items()}
 
 

@@ -47,7 +47,7 @@ class EarlierFile:
 
 @dataclass(frozen=True)
 class Recent:
-    """The misfits of one file that were too few to change a type, and the files with which they are counted."""
+    """One file's misfits that were too few to change a type, and the earlier files whose misfits are added to them."""
 
     # Newest first. Called only if the file has strays.
     earlier: Callable[[], Sequence[EarlierFile]] = tuple
@@ -105,7 +105,7 @@ class Widener:
         return column if (kind, is_list) == (column.type, column.repeated) else _retyped(column, kind, is_list)
 
     def _scalar(self, kind: str, counts: TypeCounts, scalars: float, keys: Keys, name: str) -> str:
-        """The type for a column of this one that meets these values."""
+        """The type that a column of type `kind` must take to hold these values."""
         contents = self.contents.get(name)
         if kind == "string" and contents == "missing" and keys not in self.key:
             kind, contents = scalar_type(counts) if scalars else kind, "bits"
@@ -125,7 +125,7 @@ class Widener:
         return "json" if is_numeric and not counts.has_codes and 2 * text < misfits else "string"
 
     def _many(self, what: str, misfits: float, counts: TypeCounts) -> bool:
-        """Whether these misfits are more than strays, in the file or among the key's recent values."""
+        """Whether the misfits are frequent enough to change the type, in this file or among the key's recent values."""
         values = sum(counts.readings.values())
         if misfits < 0.5 or more_than_strays(misfits, values):
             return misfits >= 0.5
@@ -187,7 +187,10 @@ def _with_elements(stats: FieldStats) -> TypeCounts:
 
 
 def _lossless(kind: str, counts: TypeCounts, contents: str | None) -> str:
-    """The wider type of the same family that the values need. One value is enough, since no answer changes by it."""
+    """The wider type of the same family that the values need.
+
+    One value is enough, since this changes no query's result.
+    """
     decimals = [name for name in (*counts.readings, *counts.stated) if decimal_digits(name)]
     if kind == "date":
         return "timestamp" if counts.of("timestamp") else kind

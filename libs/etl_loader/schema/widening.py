@@ -85,7 +85,7 @@ def with_result_types(schema: Schema, table: Columns, result: Columns) -> Column
 
 
 def with_wanted(schema: Schema, widenings: Iterable[Widening]) -> Schema:
-    """The schema with these widenings waiting too. A column waits for one at a time."""
+    """The schema with these widenings added as pending. A column has one pending widening at a time."""
     waiting = {(one.names, one.is_input): one for one in schema.widenings if not one.version}
     new = [one for one in widenings if waiting.setdefault((one.names, one.is_input), one) is one]
     return replace(schema, widenings=(*schema.widenings, *new))
@@ -98,7 +98,7 @@ def without_wanted(schema: Schema, load_ids: Container[str]) -> Schema:
 
 
 def without_rounding(schema: Schema) -> Schema:
-    """The schema without what those loads wait for that asked for a float before a large integer was stored."""
+    """The schema without the pending widenings of loads that asked for a float where a large integer is now stored."""
     floats = (one for one in schema.widenings if one.is_input and not one.version and one.becomes.startswith("float"))
     return without_wanted(schema, {one.load_id for one in floats if (".".join(one.names), "large") in schema.contents})
 

@@ -1,4 +1,4 @@
-"""The files that a feed has loaded lately, with which a small file's strays are counted."""
+"""A feed's recently loaded files, whose misfits count with a small file's when deciding whether to widen a column."""
 
 from collections.abc import Sequence
 from datetime import timedelta

@@ -57,7 +57,7 @@ def record_settings(feed: Feed) -> str:
 
 
 def sealed(text_digest: str, key: bytes) -> str:
-    """A digest as it is stored. Without the key, nobody can test a guess at a dropped value against it."""
+    """The digest in its stored, keyed form. Without the key, nobody can test a guess at a dropped value against it."""
     return hmac.new(key, b"fingerprint " + text_digest.encode(), "sha256").hexdigest()[:32]
 
 

@@ -110,7 +110,7 @@ class Comparison:
         ]
 
     def _contained_in(self, load: Load, newer: Sequence[Entry], *, has_gaps: bool) -> list[_Match]:
-        """For an upload whose turn has come late: the newer ones that have grown from it."""
+        """The newer uploads that already have this one's records, for an upload that loads out of order."""
         newer = [entry for entry in newer if not entry.content or self._usable(entry)]
         if not newer or not (own := self._read(load).content()).pieces:
             return []
@@ -129,7 +129,10 @@ class Comparison:
         return matches
 
     def _directly_follows(self, load: Load, history: History, last: Entry, matches: Sequence[_Match]) -> bool:
-        """In a feed with a key only the upload just before counts: older records that come back undo later changes."""
+        """Whether the match is the upload just before this one.
+
+        In a feed with a key only that one counts, since older records that come back undo later changes.
+        """
         ends = (entry for entry in history.loaded(load.table_id) if entry.duplicate_of or entry is last)
         files = (entry.load.file for entry in ends if load.file.is_newer_than(entry.load.file))
         previous = max(files, key=lambda file: (file.landed_at, file.generation))

@@ -19,7 +19,10 @@ from etl_loader.staging.tasks import ReadOptions
 
 
 class Sieve:
-    """Rows are `final` unless a transform is still to read them. Its results go through a sieve of their own."""
+    """Filters erased and expired rows out of one load.
+
+    `final` is False if a transform is still to read the rows; its results are filtered separately.
+    """
 
     def __init__(self, load: Load, options: ReadOptions, *, final: bool) -> None:
         self._options = options
@@ -49,7 +52,10 @@ class Sieve:
         return kept
 
     def keeps_reject(self, original: bytes, encoding: str) -> bool:
-        """A reject has no day of its own, so it expires with its file's landing day."""
+        """Whether a reject is neither erased nor expired.
+
+        It has no date of its own, so its file's landing day counts.
+        """
         is_erased = any(field.is_in_reject(original.decode(encoding, "replace")) for field in self._options.erased)
         self._count(is_erased, self._landed_too_early and not is_erased)
         return not (is_erased or self._landed_too_early)
@@ -61,7 +67,10 @@ class Sieve:
 
 
 class SiftingEnforcer(Enforcer):
-    """Notes the records with an erased value that no row will show: it is dropped, or hashed under a newer key."""
+    """An Enforcer that also notes records whose erased value would not show in the row.
+
+    Such a value is dropped, or hashed under a newer key.
+    """
 
     def __init__(self, options: ReadOptions) -> None:
         super().__init__(options.declared, options.hash_key)

@@ -1,4 +1,4 @@
-"""A task's part in loading a file that was sent again: digests to compare it by, and leaving records out."""
+"""The executor's side of loading a re-sent file: computes digests for comparison, and skips records already loaded."""
 
 import base64
 import hashlib
@@ -47,7 +47,7 @@ class Skipper:
         self._passed = 0
 
     def room(self, number: int, most: int) -> int:
-        """The size of a chunk from that record on, so that it is left out whole or not at all."""
+        """The most records that a chunk starting at `number` may have, so that it is skipped whole or not at all."""
         done = number - self.first
         return min([most, *(edge - done for span in self.spans for edge in span if edge > done)])
 

@@ -57,7 +57,7 @@ class Event:
 
 
 def mark(op: str) -> str:
-    """What follows a position, so that a snapshot yields to the change that shares its position."""
+    """The suffix of a position, which sorts a snapshot read before a change at the same position."""
     return "" if op == SNAPSHOT else "+"
 
 

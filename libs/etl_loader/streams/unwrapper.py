@@ -125,7 +125,7 @@ class Unwrapper:
             yield from ((key, item) for item in (value if isinstance(value, list) else [value]))
 
     def _settle_doubts(self, records: Iterable[Any]) -> None:
-        """Judges by the file's first records which numbers are written plainly, and so are not in doubt."""
+        """Decides from the file's first records which numeric fields are written plainly, and so are not base64."""
         plain, encoded, is_text = set[str](), set(self._once_encoded), self.stream.plain_decimals
         for record in records:
             with suppress(BadRecordError):
@@ -200,7 +200,7 @@ def stream_of(feed: Feed, schema: Schema) -> Stream:
 
 
 def carried_row(new: Stream, row: dict[Any, Any]) -> dict[Any, Any]:
-    """A row of a table that keeps values encoded, as one that decodes them would have it."""
+    """Decodes a stored row of a table that kept Debezium's encoded values, for a rebuild that carries it over."""
     unchanged = {key: True for key, value in row.items() if _is_placeholder(value)}
     row = {key: value for key, value in row.items() if key not in unchanged}
     row |= {key: decoder_named(name).decoded(row[key]) for key, name in new.decoders if key in row}
@@ -233,5 +233,5 @@ def _is_placeholder(value: Any) -> bool:
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that occurs twice keeps its earlier value in _rescued."""
+    """A JSON object from its pairs. If a key occurs twice, its earlier value is kept for _rescued."""
     return plain if len(plain := dict(pairs)) == len(pairs) else Repeats(pairs)

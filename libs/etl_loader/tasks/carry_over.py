@@ -52,13 +52,16 @@ def carry_engine(job: JobRun, live: Mapping[str, Entry]) -> Engine:
 
 
 def _live_entry(job: JobRun, load: Load) -> Entry | None:
-    """None if the rows have left the live table meanwhile. The rebuild then no longer wants this load."""
+    """The entry of the file's rows in the live table.
+
+    None if they were removed meanwhile, and the rebuild no longer needs this load.
+    """
     journal = Ledger(job.ledger.state, job.ledger.clock).journal(load.file.name)
     return journal.history_for(load, replacing=False).rows_of(load)
 
 
 def _completed(job: JobRun, load: Load, old: Entry, result: Staged | Failed) -> Staged | Failed:
-    """The result with what only the file's first reading could know."""
+    """The result, completed from the file's original load with what the stored rows cannot show."""
     if isinstance(result, Failed) or load.survey:
         return result
     if old.counts.rows and not result.counts.rows and not _may_be_emptied(job, old.load):

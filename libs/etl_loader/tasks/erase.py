@@ -100,7 +100,10 @@ class Erase(TaskRun):
             yield self.job.open_table(feed), ErasedRows(self._fields, keyed_by_file(schema.output, schema.input))
 
     def _known_files(self, live: list[Entry]) -> Iterator[HoldingFile]:
-        """If some of the values were erased before: the files that had them then, or whose loads left any out."""
+        """The files already known to hold these values, if some were erased before.
+
+        They are those that an earlier erasure found, and those whose loads skipped erased records.
+        """
         changes = self._erasures.changes()
         if earlier := {one for one in changes if one != self.task.id and changes[one].overlaps(self._erasure)}:
             for record in self._erasures.records():

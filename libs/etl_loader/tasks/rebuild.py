@@ -196,11 +196,11 @@ class Rebuild(TaskRun):
         return self.step.then(action, files=len(wanted))
 
     def _again(self, loads: Iterable[Load], *, survey: bool = False) -> list[Load]:
-        """The rebuild's own loads of the same files."""
+        """Copies of these loads that go to the rebuild's new table."""
         return [replace(load, rebuild=self.version, survey=survey, restores=False) for load in loads]
 
     def _live_table(self) -> _Loads:
-        """From the index of ended loads, and the journals of only those files that are in the queue."""
+        """The live table's loads, read from the index of ended loads and the journals of queued files."""
         ledger, table_id = self.job.ledger, self.task.feed.table_id
         with collecting_unreadable() as unreadable:
             # The queue comes first, so that a load which leaves it meanwhile is found in the index.
@@ -216,7 +216,10 @@ class Rebuild(TaskRun):
         return _Loads.of(entry for history in histories for entry in history.entries)
 
     def _queue(self, loads: Sequence[Load]) -> None:
-        """A file of which no copy is left is queued too, and its rows are carried over."""
+        """Queues the loads for the rebuild.
+
+        A file whose raw copy is gone is queued too, and its rows are carried over.
+        """
         ledger = self.job.ledger
         stored = stored_generations(self.job.raw, {load.file.name for load in loads})
         if self.task.feed.transform and not any(load.survey for load in loads):
@@ -239,7 +242,10 @@ class Rebuild(TaskRun):
         self.job.destination.discard(self.version)
 
     def _discard_staging(self) -> None:
-        """Comes before the new table is deleted: a stalled load that finds its parts gone does not make it again."""
+        """Deletes the rebuild's staged files.
+
+        Call it before deleting the new table, so that a stalled load cannot recreate that table.
+        """
         delete_prefix(self.job.ledger.state, f"{rebuild_folder(self.version)}staging/")
 
     def _replace_in_ledger(self, loads: SwapList) -> None:

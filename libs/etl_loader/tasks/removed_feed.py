@@ -1,4 +1,4 @@
-"""What dropping the table of a removed feed takes, beyond what a scratch feed's does."""
+"""The extra steps for dropping a removed feed's table, which a scratch feed's does not need."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -52,7 +52,10 @@ def _put_back(job: JobRun, schemas: SchemaStore, loads: Mapping[Load, TooNarrow]
 
 
 def _with_large_integers(job: JobRun, schema: Schema, wanted: Sequence[Widening]) -> dict[str, str]:
-    """As `contents`, the columns that must not become float after all. Earlier releases did not note them."""
+    """The columns that must not become float, because they hold large integers, as `Schema.contents` records them.
+
+    Earlier releases did not record that.
+    """
     asked = {(one.names, one.is_input) for one in schema.widenings if not one.version}
     floats = {(one.names, one.is_input) for one in wanted if one.becomes.startswith("float")} - asked
     found = {}

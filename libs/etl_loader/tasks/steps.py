@@ -54,7 +54,7 @@ class TaskRun:
         return [file for file in self.job.processed.files(folder) if own.fullmatch(file.name)]
 
     def queue_orphans(self, histories: Sequence[History]) -> None:
-        """Loads again those uploads of these names whose records were in rows that have been taken out."""
+        """Queues again the uploads that had skipped records as duplicates of rows that have now been removed."""
         ledger = self.job.ledger
         by_name = {history.entries[0].load.file.name: history for history in histories if history.entries}
         resent = [name for name, history in by_name.items() if len(history.latest()) > 1]

@@ -134,7 +134,7 @@ class Unload(TaskRun):
         return [(self.job.open_table(Feed(feed, destination=kind)), some) for (feed, kind), some in loads.items()]
 
     def _record(self) -> list[_File]:
-        """Indexes the marks, and queues the uploads that had left records to the unloaded files."""
+        """Indexes the unload marks, and queues the uploads that had skipped records of the unloaded files."""
         ledger, files = self.job.ledger, self._read()
         EndedIndex(ledger.state).add([mark for file in files for mark in file.marked], ledger.clock.now())
         self.queue_orphans([file.history for file in files])

@@ -138,7 +138,7 @@ class Backlog:
 
 
 def _is_put_back(ledger: Ledger, load: Load) -> bool:
-    """Whether a task waits for the load, which lets it start, though it has since been put back for that task."""
+    """Whether the load was requeued to wait for a task, while a task is itself waiting for the load."""
     holders = (one for one in ledger.tasks.recent().active if one.held_table or one.holds_files)
     return any(awaited.id == load.id for one in holders for awaited in one.step.waits_for) and ledger.awaits_task(load)
 
@@ -190,7 +190,7 @@ class WaitingLists:
         return new if waiting is new else None
 
     def offer(self, waiting: WaitingFiles) -> Offer | None:
-        """Its tickets in the order of the queue. An empty list is closed at once, so that no ticket can join it."""
+        """The list's tickets in queue order. An empty list is closed at once, so that no ticket can join it."""
         with self._lock:
             if waiting.tickets:
                 return Offer([waiting.tickets[name] for name in sorted(waiting.tickets)], dict(waiting.journals))

@@ -97,7 +97,7 @@ class BatchRunner:
         return status
 
     def forgo(self, plan: Plan) -> Running | Stopped:
-        """Another instance may have started this very plan, whose batch then keeps the slot until it is over."""
+        """Starts nothing. If another instance has started this same plan, its batch keeps the slot until it ends."""
         if not self._batches.status(plan):
             return Stopped("crash", "", has_run=False)
         self._plans.mark(plan.id, Accepted(self._clock.now()))
@@ -121,7 +121,7 @@ class BatchRunner:
         self._last_feed = newest.plan.feed_name if newest else ""
 
     def _check(self, slot: Slot) -> Running | Stopped | None:
-        """Running when the slot's plan needs nothing, and None when it needs starting."""
+        """Running if the slot's plan needs nothing, Stopped if it must be settled, and None if it needs starting."""
         plan = slot.plan
         known_id, ended = self._known_ends.get(slot.index, (None, None))
         # The marks come first: a 404 means "vanished" only if the batch had been accepted before the call.
@@ -143,13 +143,19 @@ class BatchRunner:
             self._ended[index] = ended
 
     def _free_slot(self) -> int | None:
-        """The lowest, so that rivals meet at one compare-and-swap. Slots left from a higher limit count too."""
+        """The lowest free slot, so that competing instances meet at one compare-and-swap.
+
+        Slots left from a higher limit count as taken too.
+        """
         taken = {index for index, slot in self._slots.items() if not slot or index not in self._ended}
         is_free = len(taken) < self._settings.spark_max_concurrent_batches
         return next(index for index in count() if index not in taken) if is_free else None
 
     def _listing_is_full(self) -> bool:
-        """The listing finds batches that no slot knows of. It can forbid a start, but never frees a slot."""
+        """Whether the listed batches reach the limit, counting those that no slot knows of.
+
+        This can forbid a start, but never frees a slot.
+        """
         if self._listed is None:
             spent = (self._slots[index] for index, ended in self._ended.items() if ended.batch_id_spent)
             self._listed = self._batches.unfinished() - {slot.plan.batch_id for slot in spent if slot}

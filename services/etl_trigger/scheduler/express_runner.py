@@ -47,7 +47,7 @@ class ExpressRunner:
         self._is_open = True
 
     def inherited(self) -> Iterable[tuple[Plan, Stopped | None]]:
-        """None, since a call is not stored. A pick finds the claims of one that was never settled."""
+        """No plans, since calls are not stored. The next pick finds the claims of a call that was never settled."""
         return ()
 
     def room(self) -> Room | None:
@@ -60,7 +60,7 @@ class ExpressRunner:
         return Plan(plan_id, EXPRESS_CALL + plan_id[:16], stage, ExpressCall(deadline), work)
 
     def start(self, plan: Plan) -> Running | Stopped:
-        """Returns when the run is over, since Cloud Run gives a service CPU only while a call is open."""
+        """Calls the lane and waits for the run to end. Cloud Run gives a service CPU only while a call is open."""
         return self._service.call(plan)
 
     def forgo(self, plan: Plan) -> Running | Stopped:

@@ -36,7 +36,10 @@ def queue_faults(ledger: Ledger, waiting: Sequence[Load], feed_names: Collection
 
 
 def _environment_faults(ledger: Ledger, queued_names: Iterable[str]) -> list[str]:
-    """One message for each cause. It stands during a retry too, until the file has loaded."""
+    """One message for each cause of failed attempts outside the file itself.
+
+    It is reported during retries too, until the file has loaded.
+    """
 
     def last_interruption(name: str) -> Entry | None:
         with skipping_unreadable():

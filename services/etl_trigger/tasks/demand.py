@@ -59,7 +59,10 @@ def _should_run(ledger: Ledger, stage: Stage, active: ActiveTask, *, express: bo
 
 
 def _takes_express(stage: Stage, task: Task, setbacks: Sequence[Setback]) -> bool:
-    """No step runs a transform, so any may try the lane. One that outgrows a call gets a batch the next time."""
+    """Whether the step should try the express lane.
+
+    Any step may, as none runs a transform. One that outgrows a call gets a batch the next time.
+    """
     feeds = [stage.feeds.get(task.feed.name, task.feed)] if task.spec.is_of_one_feed else stage.feeds.values()
     is_wanted = bool(stage.express_url) and any(feed.engine == "auto" for feed in feeds)
     return is_wanted and all(setback.cause != "needs_spark" for setback in setbacks)

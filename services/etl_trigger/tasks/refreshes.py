@@ -11,7 +11,7 @@ from etl_core.state.ledger import Ledger
 
 
 def request_refreshes(stage: Stage, ledger: Ledger) -> None:
-    """Looks once in each feed's interval. If its table has not changed, nothing runs."""
+    """Requests a refresh for each feed whose table has changed, checking at most once in its `refresh_every`."""
     for feed, interval in ((feed, every) for feed in stage.feeds.values() if (every := duration(feed.refresh_every))):
         with skipping_unreadable():
             record, now = RefreshRecord(ledger.state, feed), ledger.clock.now()

@@ -138,7 +138,7 @@ def of_feed(snapshot: Snapshot, summary: Mapping[str, Any]) -> Iterator[Item]:
 
 
 def _set_aside(snapshot: Snapshot, feed: Feed, summary: Mapping[str, Any]) -> Iterator[Item]:
-    """The records and values of loaded files that a query of the table would miss."""
+    """Items for the rejected records and rescued values of loaded files, which a query of the table would miss."""
     for kind, noun, detail in (
         ("rejected", "record", "Rejected records are not in the table. Each is kept, with its reason."),
         ("rescued", "value", "A rescued value did not fit its column, which is null there. It is kept in _rescued."),

@@ -132,7 +132,10 @@ class Result:
 
 
 def routes_of(stage: Stage, *, has_express: bool) -> list[Route]:
-    """The routes that the user's files can take. Spark is always among them, since it reads every large file."""
+    """The engine and destination pairs that the user's files can take.
+
+    Spark is always among them, since it reads every large file.
+    """
     routes = []
     for feed in stage.feeds.values():
         routes += [Route(feed.destination, "express")] * (has_express and not why_always_spark(stage, feed))

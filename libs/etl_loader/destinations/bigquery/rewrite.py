@@ -29,7 +29,7 @@ _NOTHING = "SELECT 1"
 
 @dataclass(frozen=True)
 class Widening:
-    """No load may run meanwhile."""
+    """One widening of a BigQuery table's columns. No load may run meanwhile."""
 
     table: BigQueryTable
     state: Bucket

@@ -147,7 +147,10 @@ def _only_load(file: DataFile, column_id: int | None) -> str | None:
 
 
 def _may_hold(file: DataFile, landed_at_id: int | None, landed: dict[str, int]) -> frozenset[str]:
-    """The loads that landed within the file's bounds. A merged file's bounds of `_load_id` would rule none out."""
+    """The loads whose landing time is within the file's bounds.
+
+    A merged file's bounds of `_load_id` would rule none out.
+    """
     lower, upper = _bounds(file, landed_at_id)
     if not lower or not upper:
         return frozenset(landed)
@@ -208,7 +211,7 @@ def partition_of(entry: ManifestEntry) -> tuple[object, ...]:
 
 
 def can_rewrite(data: ManifestEntry, deletes: Sequence[ManifestEntry]) -> bool:
-    """Lakedrop does not read other engines' delete files, so it may not rewrite a file that one applies to."""
+    """Whether the file is Parquet and no delete file applies to it. Lakedrop does not read delete files."""
     return data.data_file.file_format == "PARQUET" and not any(_may_apply(delete, data) for delete in deletes)
 
 

@@ -66,7 +66,10 @@ def _groups(files: Sequence[DataFile]) -> Iterator[list[DataFile]]:
 
 
 def _merge(planned: Sequence[DataFile], draft: Draft) -> tuple[int, int]:
-    """Merges those that are still in the table and free of deletes. Returns how many went, and how many came."""
+    """Merges the planned files that are still in the table and have no deletes.
+
+    Returns how many were removed and added.
+    """
     data, deletes = data_and_deletes(draft)
     paths = {file.file_path for file in planned}
     live = {e.data_file.file_path for e in data if e.data_file.file_path in paths and can_rewrite(e, deletes)}
@@ -142,7 +145,10 @@ def clean_up(committer: Committer) -> Cleaned:
 
 
 def _fence(draft: Draft) -> tuple[set[str], set[str]]:
-    """Changes CLEANUP. Returns the files that any snapshot names, and those that the current one does."""
+    """Sets the CLEANUP property to a new value.
+
+    Returns the files that any snapshot uses, and those that the current one does.
+    """
     draft.properties[CLEANUP], draft.keeps_rows = uuid.uuid4().hex, True
 
     def named_by(snapshots: list[Json]) -> set[str]:

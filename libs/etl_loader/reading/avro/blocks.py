@@ -140,7 +140,7 @@ def _zstandard(packed: bytes) -> bytes:
 
 
 def _lz4(packed: bytes) -> bytes:
-    """As fastavro writes it. It is no part of the standard."""
+    """Decompresses an LZ4 block as fastavro writes it. The codec is not part of the Avro standard."""
     return bytes(pa.decompress(packed[4:], _check_size(int.from_bytes(packed[:4], "little")), "lz4_raw"))
 
 

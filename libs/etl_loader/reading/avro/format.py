@@ -48,7 +48,7 @@ class _Run(NamedTuple):
 
 
 class AvroReader:
-    """Its marks count records from 0: those of the file, or after a `seek` those of the range."""
+    """Reads an Avro file. A record's mark is its index from 0, in the file or, after a `seek`, in the range."""
 
     def __init__(self, file: InputFile) -> None:
         self._source, self._tuning = file.source, file.tuning

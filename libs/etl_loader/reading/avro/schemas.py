@@ -76,7 +76,7 @@ class Decoder:
         self._schema = fastavro.parse_schema(whole)
 
     def allow(self, size: int) -> None:
-        """Announces a block of so many bytes."""
+        """Raises the limit on zero-byte values, such as nulls, for a block of `size` bytes."""
         self._empty_values_left = min(self._empty_values_left, _FREE_EMPTY_VALUES) + _EMPTY_VALUES_A_BYTE * size
 
     def decode(self, data: IO[bytes], count: int) -> list[Any]:

@@ -119,7 +119,7 @@ _PLAIN_FRACTION = r"-?(0|[1-9]\d{0,17})(\.\d+)?"
 
 
 def _fraction_of(text: str) -> Any:
-    """The number, from a spelling that JSON allows."""
+    """Parses a decimal number, also with a leading `+` or `.`, which JSON does not allow."""
     return read_fraction(re.sub(r"^(-?)\.", r"\g<1>0.", text.removeprefix("+")) if text[0] in "+-." else text)
 
 

@@ -1,4 +1,4 @@
-"""How a file marks its fields, and finding that out from its first rows."""
+"""A CSV file's dialect (delimiter, quote, escape), and its detection from the first rows."""
 
 import re
 from collections import Counter
@@ -99,7 +99,10 @@ class Dialect:
 
     @cached_property
     def _escaped(self) -> tuple[re.Pattern[bytes], ...]:
-        """What stands for its second character, outside quotes and inside. Any other backslash is text."""
+        """Patterns for an escape sequence, outside quotes and inside.
+
+        It stands for its second character, and any other backslash is text.
+        """
         escape = r"\\[\\{quote}{delimiter}\r\n]"
         return self._compiled(escape), self._compiled(escape + "|{quote}{quote}" * bool(self.quote))
 

@@ -25,7 +25,7 @@ class CsvFormat:
     name = "csv"
 
     def recognises(self, file: InputFile) -> bool:
-        """Only by its name, since nearly any text, broken JSON too, can be read as CSV."""
+        """Whether the name says CSV. The content is no guide: nearly any text, broken JSON too, can be read as CSV."""
         if not (found := _NAME.search(file.name)):
             return False
         # Outside a project, `lakedrop run a.csv` lands a.csv.json. A converter may give JSON that name too.
@@ -36,7 +36,7 @@ class CsvFormat:
 
 
 class CsvReader:
-    """Its marks are offsets in the file's text, once that is unpacked and in UTF-8."""
+    """Reads a CSV file. A record's mark is its offset in the unpacked UTF-8 text."""
 
     def __init__(self, file: InputFile) -> None:
         self._file = file

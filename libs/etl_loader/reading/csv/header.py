@@ -128,7 +128,7 @@ class _Top:
 
 
 def find_start(rows: Sequence[Row], given: CsvSettings, known: KnownKeys) -> Start:
-    """Raises BadFileError where it is in doubt. `rows` are not all empty."""
+    """Finds where the table starts. Raises BadFileError if that is ambiguous. `rows` are not all empty."""
     top = _Top(rows, known, given.column_names)
     filled = [index for index, row in enumerate(rows) if row.filled or not row.cells][:_MOST_NOTES]
     candidates = filled[:1] if given.skip_rows is not None else filled

@@ -1,4 +1,4 @@
-"""All that the start of a file shows of it: its dialect, its columns, and where its records begin."""
+"""A CSV file's layout, detected from its start: its dialect, its columns, and where its records begin."""
 
 import re
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ class Layout:
 
 
 def find_layout(window: Window, given: CsvSettings, known: KnownKeys) -> Layout:
-    """Raises BadFileError where the layout is in doubt."""
+    """Detects the file's layout. Raises BadFileError if it is ambiguous."""
     head = _head(window, given.skip_rows or 0)
     window.line_end = b"\r" if head.count(b"\r") > 2 * head.count(b"\n") else b"\n"
     dialect, rows = _first_rows(head, given)
@@ -190,7 +190,7 @@ def _check_names(found: Start, keys: Sequence[str], known: KnownKeys, first: Row
 
 
 def _check_single_column(records: Sequence[Row]) -> None:
-    """Fails a file that seems to have a delimiter that is never assumed."""
+    """Fails a one-column file whose rows seem to use a delimiter that is not detected automatically."""
     lines = [row.filled[0] for row in records if len(row.cells) == 1][-50:]
     if len(lines) < 2 or all(_ONE_VALUE.fullmatch(line) for line in lines):
         return

@@ -163,7 +163,7 @@ class Scanner:
         return names == self._header
 
     def _misfit(self, fields: list[bytes | None], *, is_cut: bool) -> str | None:
-        """Why the fields cannot be told to their columns, if they cannot."""
+        """Why the row's fields cannot be matched to the columns, or None if they can."""
         count, wanted = len(fields), len(self._layout.keys)
         if count > self._layout.width or any(each and each.strip() for each in fields[wanted:]):
             return (
@@ -179,7 +179,7 @@ class Scanner:
         )
 
     def _may_fill_up(self, fields: list[bytes | None], *, is_cut: bool) -> bool:
-        """Whether the fields that a short row lacks are plainly its last ones."""
+        """Whether a short row may be padded with nulls, because the missing fields are clearly its last ones."""
         if self._given.short_rows is not None:
             return self._given.short_rows
         layout, shapes = self._layout, [shape((each or b"").decode(errors="replace")) for each in fields]

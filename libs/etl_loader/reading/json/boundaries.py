@@ -79,7 +79,7 @@ def _is_whole(line: str) -> bool:
 
 
 def _leads_a_run(cursor: Cursor, in_array: bool) -> bool:
-    """Whether a run of records starts at the cursor, which is left where the run ends.
+    """Whether a sequence of valid records starts at the cursor, which is left at the end of what was checked.
 
     Text in a string soon fails to parse, and an array inside a record soon closes.
     """
@@ -169,7 +169,10 @@ def is_piece(cursor: Cursor, end: int) -> bool:
 
 
 def piece_after(cursor: Cursor, start: int) -> int | None:
-    """The end of the next object or array, if the broken text from `start` to the cursor stops where a value is due."""
+    """The end of the next object or array, if it seems to be a fragment of the broken text from `start` to the cursor.
+
+    That is so when the text stops where a value is expected.
+    """
     is_due = cursor.bytes(start, cursor.offset).rstrip().endswith((b":", b",", b"["))
     if is_due and cursor.skip(BLANK_BETWEEN_VALUES) in ("{", "["):
         with suppress(MalformedError):

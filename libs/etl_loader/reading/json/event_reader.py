@@ -108,7 +108,7 @@ class EventReader(BlockReader):
         return texts
 
     def _keep_their_keys(self, rows: ParsedBlock, before: pa.Array) -> Flags:
-        """Which rows have no image before them, or a sound one with the same key."""
+        """Flags the rows whose key did not change: they have no `before` image, or a valid one with the same key."""
         flags, key = ~validity(before), self._batches.rules.keys.key
         fields = [field for field in rows.fields if (field.key,) in key or field.key == OP]
         if len(fields) <= len(key) or flags.all():

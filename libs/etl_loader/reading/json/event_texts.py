@@ -70,7 +70,7 @@ class _Texts:
         self._parser = parser
 
     def enter(self, prefix: bytes) -> None:
-        """Goes on with what lies between this prefix and the last brace, in the texts that have it."""
+        """Narrows each text to what lies between this prefix and its last brace, and drops texts without the prefix."""
         has_it = true_flags(pc.starts_with(self._texts, prefix))
         spans = trimmed(self.codes, self.spans.starts[has_it] + len(prefix), self.spans.ends[has_it] - 1)
         is_object = self.are_objects(spans)
@@ -119,7 +119,7 @@ def parse_some_keys(parser: Parser, texts: pa.Array, schema: pa.Schema) -> pa.St
 
 
 def cut_debezium(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut | None:
-    """For events that start with before, after and source, as the connector writes them."""
+    """Extracts the rows of Debezium events that start with before, after and source, as the connector writes them."""
     texts, (prefix, schema) = _Texts(given, parser), _schema_block(given[0].as_py())
     if prefix:
         texts.enter(prefix)
@@ -153,7 +153,7 @@ def cut_debezium(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut |
 
 
 def cut_datastream(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut | None:
-    """For events that end with their payload, as Datastream writes them."""
+    """Extracts the rows of Datastream events that end with their payload, as Datastream writes them."""
     texts, log = _Texts(given, parser), unwrapper.log or datastream.LOGS[0]
     _, start = texts.find("payload")
     image = trimmed(texts.codes, start, np.maximum(start, texts.spans.ends - 1))
@@ -182,7 +182,7 @@ def cut_datastream(given: pa.Array, unwrapper: Unwrapper, parser: Parser) -> Cut
 
 
 def _cut(texts: _Texts, members: pa.Array, codes: Offsets, positions: pa.Array, times: pa.Array) -> Cut:
-    """`codes` has the index of each event's op."""
+    """The Cut of the usable texts. `codes` has the index of each event's op."""
     usable = texts.usable
     ops, marks = (of_bytes(*map(str.encode, some)).take(arrow(codes[usable])) for some in (_OPS, map(mark, _OPS)))
     return Cut(texts.indexes[usable], members, ops, joined(chosen(positions, usable), marks), chosen(times, usable))

@@ -19,7 +19,7 @@ class JsonFormat:
     name = "json"
 
     def recognises(self, file: InputFile) -> bool:
-        """Always: a file of no known format is best explained by where it stops being JSON."""
+        """Always True: for a file of no known format, the most useful error is where it stops being JSON."""
         return True
 
     def open(self, file: InputFile) -> "JsonReader":
@@ -27,7 +27,7 @@ class JsonFormat:
 
 
 class JsonReader:
-    """Its marks are offsets in the file's text, once that is unpacked and in UTF-8."""
+    """Reads a JSON file. A record's mark is its offset in the unpacked UTF-8 text."""
 
     def __init__(self, file: InputFile) -> None:
         self._file = file

@@ -37,7 +37,7 @@ class Respelled:
     values: Aside
 
     def correct(self, taken: Flags, stats: FieldStats, settled: SettledKeys) -> None:
-        """Counts the values of the rows that were taken under their own kinds, in place of those that Arrow saw."""
+        """Corrects the statistics of the taken rows to count each value as the file wrote it, not as Arrow saw it."""
         field, texts = self.values.chain[-1], self.values.of_rows(taken).texts
         kind, written = _KINDS.get(field.kind, "object"), TypeCounts()
         count_texts(texts, written, settled.read)

@@ -41,7 +41,7 @@ class ArrowFile(io.RawIOBase):
             )
 
     def expect(self, columns: int) -> None:
-        """Sets `share`, the size of each column's buffer."""
+        """Sets `share`, the size of each column's buffer, for a file with this many columns."""
         self.share = min(max(_BUFFER_BYTES // (1 + columns), _SMALLEST_REQUEST), _LARGEST_REQUEST)
 
     def readable(self) -> bool:

@@ -37,7 +37,10 @@ class ParquetFormat:
     name = "parquet"
 
     def recognises(self, file: InputFile) -> bool:
-        """Its magic number is followed by Thrift, which tells it from text that starts so, or by a cipher's length."""
+        """Whether the file starts with Parquet's magic number and then binary data.
+
+        That data, Thrift or a cipher's length, tells it from text that starts with the same letters.
+        """
         magic, rest = file.head[:4], file.head[4:64]
         return magic in (b"PAR1", b"PARE") and (not rest or any(byte < 9 or 13 < byte < 32 for byte in rest))
 
@@ -46,7 +49,10 @@ class ParquetFormat:
 
 
 class ParquetReader:
-    """Its marks count the file's rows from 0. A row group's offset is its share of the file, not its true place."""
+    """Reads a Parquet file.
+
+    A record's mark is its row index from 0. A row group's offset is its share of the file, not its true position.
+    """
 
     def __init__(self, file: InputFile) -> None:
         self._source, self._tuning = file.source, file.tuning
@@ -192,5 +198,5 @@ def _damaged(cause: str) -> BadFileError:
 
 
 def _cause(error: Exception) -> str:
-    """Arrow's words, without any bytes of the file that it quotes."""
+    """Arrow's error message, without any bytes of the file that it quotes."""
     return "".join(filter(str.isprintable, str(error).partition("\n")[0]))[:200].rstrip(". ")

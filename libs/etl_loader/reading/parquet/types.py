@@ -58,7 +58,11 @@ class ParquetTypes:
         return array.view(pa.string()) if logical in ("ENUM", "JSON") else array
 
     def _from_int96(self, coarse: pa.Array, fine: pa.Array) -> pa.Array:
-        """Microseconds hold the year. Nanoseconds may have overflowed, but hold the last three digits."""
+        """Combines two readings of an INT96 timestamp.
+
+        The one in microseconds has the right year. The one in nanoseconds may have overflowed, but has the last three
+        digits.
+        """
         microseconds, present = numbers(coarse, np.int64), validity(coarse)
         rest = (numbers(fine, np.int64) - microseconds * 1000) * present
         if self._is_by_arrow and self._had_nanoseconds:

@@ -1,4 +1,4 @@
-"""Spares a transform's input the trip to the state bucket and back."""
+"""Keeps a transform's input in memory, instead of writing it to the state bucket and reading it back."""
 
 from dataclasses import dataclass, field
 from typing import IO

@@ -71,7 +71,10 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _as_plain(leaf: pa.Array) -> pa.Array:
-    """Leaf by leaf, since Arrow 15 corrupts a struct that it casts if a member has no type."""
+    """One leaf array in its plain type.
+
+    Leaves are cast singly, since Arrow 15 corrupts a struct that it casts if a member has no type.
+    """
     if isinstance(leaf, pa.ExtensionArray):
         return with_leaves(leaf.storage, _as_plain)
     return leaf if leaf.type == _plain(leaf.type) else leaf.cast(_plain(leaf.type))

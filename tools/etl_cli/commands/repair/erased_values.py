@@ -25,7 +25,7 @@ _FORM = "Write COLUMN=VALUE, as in --where customer_id=42."
 
 
 def given_values(where: Sequence[str], path: Path | None) -> dict[str, set[str]]:
-    """By column, as the user wrote it."""
+    """The values from --where and from the file, by column, as the user wrote them."""
     given, bare = [("A --where", text) for text in where if "=" in text], [text for text in where if "=" not in text]
     if len(bare) > bool(path):
         raise UsageError(f"A --where has no value. {_FORM}")
