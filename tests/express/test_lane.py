@@ -300,8 +300,8 @@ def test_a_file_takes_few_storage_calls_and_each_file_of_a_burst_takes_fewer(sta
     per_file(["small/first"])
     alone = per_file(["small/alone"])
     assert alone <= 13
-    # The first has a call to itself. Each other takes its ticket, its claim and its last entry, and shares the rest.
-    assert per_file([f"small/{number}" for number in range(21)]) * 21 <= alone + 20 * 3 + 8
+    # The first has a call to itself. In the next call, each further file adds its ticket, its claim and its last entry.
+    assert per_file([f"small/{number}" for number in range(21)]) * 21 <= 2 * alone + 19 * 3
     assert stage.states() == ["loaded"] * 23
 
 

@@ -8,7 +8,14 @@ import sys
 
 from zetasql.api import Analyzer, CatalogBuilder, TableBuilder, TypeFactory
 from zetasql.core.exceptions import ZetaSQLError
-from zetasql.types import AnalyzerOptions, LanguageOptions, ProductMode, TypeKind, ZetaSQLBuiltinFunctionOptions
+from zetasql.types import (
+    AnalyzerOptions,
+    LanguageFeature,
+    LanguageOptions,
+    ProductMode,
+    TypeKind,
+    ZetaSQLBuiltinFunctionOptions,
+)
 
 KINDS = {"INTEGER": "INT64", "FLOAT": "DOUBLE", "FLOAT64": "DOUBLE", "BOOLEAN": "BOOL"}
 
@@ -33,6 +40,8 @@ def parameter(declared):
 def complaint(statement):
     language = LanguageOptions.maximum_features()
     language.product_mode = ProductMode.PRODUCT_EXTERNAL
+    # BigQuery has this statement, which the analyser leaves off.
+    language.enabled_language_features.append(LanguageFeature.FEATURE_ALTER_COLUMN_SET_DATA_TYPE)
     catalog = CatalogBuilder("bigquery").with_builtin_functions(
         ZetaSQLBuiltinFunctionOptions(language_options=language)
     )

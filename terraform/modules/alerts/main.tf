@@ -11,14 +11,14 @@ locals {
       filter   = "jsonPayload.event=\"file_failed\""
       expected = false
       title    = "a file failed"
-      remedy   = "`lakedrop status` gives the reason. Land the file again, or mend the cause and run `lakedrop replay`."
+      remedy   = "`lakedrop status` gives the reason. Land the file again, or fix the cause and run `lakedrop replay`."
     }
     task-failed = {
       filter   = "jsonPayload.event=\"task_ended\" AND jsonPayload.state=\"failed\""
       expected = false
       by       = "kind"
       title    = "a rebuild or another task failed"
-      remedy   = "A task of the kind $${metric.label.kind} stopped before it was done. The trigger's `task_ended` log line says why. Mend the cause, and run the command again."
+      remedy   = "A task of the kind $${metric.label.kind} stopped before it was done. The trigger's `task_ended` log line says why. Fix the cause, and run the command again."
     }
     values-set-aside = {
       filter   = "jsonPayload.event=\"file_loaded\" AND (jsonPayload.rejected>0 OR jsonPayload.rescued>0)"
