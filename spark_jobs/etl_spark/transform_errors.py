@@ -19,6 +19,10 @@ _TRANSIENT_IN_PYTHON = re.compile(
     r"([\w.]+\.)?(Connection\w*Error|TimeoutError|\w*MemoryError|gaierror|RemoteDisconnected|ServiceUnavailable"
     r"|TooManyRequests|OSError: \[Errno 28\])"
 )
+# What the traceback of an UnavailableError starts with: itself, or the error of a client or of the network.
+_START_OF_OUTAGE = re.compile(
+    r"(etl_core\.errors|google|requests|urllib3|http|socket|ssl)\.|(OS|BrokenPipe|Permission|BlockingIO)Error"
+)
 _TRANSIENT_IN_JAVA = re.compile(r"java\.(net\..*|io\.\w*IO\w*|.*(Timeout|IllegalState)Exception)")
 _USERS_FAULT_IN_JAVA = re.compile(r".*\.(Analysis|Spark\w+|PatternSyntax)Exception|java\.(lang|time)\..*Exception")
 
@@ -41,15 +45,21 @@ def is_transient(error: BaseException) -> bool:
 
 def _is_transient_in_python(trace: str) -> bool:
     """Of a traceback from an executor. Past its first exception, it may be quoting one that a row holds."""
-    raised = _RAISED.findall(trace)
-    is_ours = f"{UnavailableError.__module__}.{UnavailableError.__name__}" in raised
-    return is_ours or any(_TRANSIENT_IN_PYTHON.match(name) for name in raised[:1])
+    first = _RAISED.search(trace)
+    return bool(first and _TRANSIENT_IN_PYTHON.match(first[1])) or bool(_outage_message(trace))
+
+
+def _outage_message(trace: str) -> str | None:
+    """The message of the traceback's UnavailableError, unless its first exception cannot have led to one."""
+    first, found = _RAISED.search(trace), _OUTAGE.search(trace)
+    is_real = first and (_START_OF_OUTAGE.match(first[1]) or _TRANSIENT_IN_PYTHON.match(first[1]))
+    return found[1] if found and is_real else None
 
 
 def outage_in(error: BaseException) -> UnavailableError | None:
     """The UnavailableError that Spark hands over from an executor. As itself, it is not counted against the files."""
-    found = isinstance(error, PythonException | Py4JJavaError) and _OUTAGE.search(str(error))
-    return UnavailableError(f"An executor was stopped by UnavailableError: {found[1]}") if found else None
+    found = isinstance(error, PythonException | Py4JJavaError) and _outage_message(str(error))
+    return UnavailableError(f"An executor was stopped by UnavailableError: {found}") if found else None
 
 
 def report_failure(transform: str, what: str, error: BaseException, *, with_message: bool) -> BadFileError:
