@@ -179,7 +179,9 @@ class JobRun:
             raise
 
     def _erased(self) -> tuple[ErasedField, ...]:
-        if (name := self.plan.feed.name) not in self.ledger.tasks.recent().erased_feeds:
+        # A feed that gets a removed feed's files may have its list before any erasure of its own has started.
+        name, inherits = self.plan.feed.name, any(claim.ticket.removed_feeds for claim in self.plan.claims)
+        if not inherits and name not in self.ledger.tasks.recent().erased_feeds:
             return ()
         return with_keys(listed_values(Erasures(self.ledger.state, name).changes().values()), self.hash_key)
 

@@ -40,12 +40,15 @@ def test_a_rename_keeps_the_files_and_the_erasures(cloud, monkeypatch, destinati
         assert not lakedrop("backfill")["files"]
         lakedrop("backfill", "--feed", "sales")
         assert stepped.query("SELECT id FROM sales ORDER BY id") == [(0,), (2,)]
+        assert [record["rows"] for record in lakedrop("erase", "sales", "--records")["records"]] == [0]
         assert {name: removed for name, (_, removed) in tables().items()} == {"sales": False, "orders": True}
 
         lakedrop("drop", "orders", "--yes")
         assert list(tables()) == ["sales"]
         assert not [name for name in stepped.names(stepped.stage.processed_bucket, "") if "/orders/" in name]
+        lakedrop("erase", "sales", "--where", "id=1", "--lift", "--yes")
         assert len(lakedrop("replay", "--feed", "sales")["files"]) == 1
+        assert stepped.query("SELECT id FROM sales ORDER BY id") == [(0,), (1,), (2,)]
 
         # The dropped table's files are free to load into it again.
         rename("orders")

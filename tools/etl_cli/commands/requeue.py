@@ -1,6 +1,7 @@
 """`lakedrop backfill` and `lakedrop replay`. Both only write tickets; the trigger does the rest."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -30,7 +31,7 @@ from etl_cli.targets.progress import AwaitedLoad, request_task, wait_for, wait_f
 from etl_cli.targets.target import Target
 from etl_core.config.feed import Feed
 from etl_core.errors import LakedropError
-from etl_core.model.erasures import ErasedValues, Erasure, listed_values
+from etl_core.model.erasures import Erasure, listed_values
 from etl_core.model.history import History
 from etl_core.model.loads import Load, SourceFile
 from etl_core.model.requeue import backfill_loads, replay_loads, restore_loads
@@ -165,17 +166,21 @@ def _tickets(target: Target, loads: Sequence[Load], files_per_batch: int) -> lis
 def _inherit_erasures(target: Target, tickets: Sequence[Ticket]) -> list[Task]:
     """Asks each feed to erase what was erased from the removed feeds whose files it gets."""
 
-    def listed(feed: str) -> list[ErasedValues]:
-        return listed_values(Erasures(target.ledger.state, feed).changes().values())
+    def changes(feed: str) -> Collection[Erasure]:
+        return Erasures(target.ledger.state, feed).changes().values()
 
     tasks = []
     for old, new in sorted({(old, one.load.feed) for one in tickets for old in one.removed_feeds}):
-        own = {(one.path, one.secret): one.hashes for one in listed(new)}
-        if lacking := tuple(
-            one for one in listed(old) if not one.hashes <= own.get((one.path, one.secret), frozenset())
-        ):
-            count = sum(one.values for one in Erasures(target.ledger.state, old).changes().values() if not one.lifts)
-            tasks.append(request_task(target, "erase", feed=target.stage.feeds[new], erasure=Erasure(lacking, count)))
+        # What the feed has erased and then lifted stays lifted.
+        own = {(one.path, one.secret): one.hashes for one in listed_values(c for c in changes(new) if not c.lifts)}
+        listed = listed_values(changes(old))
+        lacking = (replace(one, hashes=one.hashes - own.get((one.path, one.secret), frozenset())) for one in listed)
+        if fields := tuple(one for one in lacking if one.hashes):
+            erasure = Erasure(fields, sum(one.values for one in changes(old) if not one.lifts))
+            tasks.append(request_task(target, "erase", feed=target.stage.feeds[new], erasure=erasure))
+            if target.folder:
+                # A local stage may not be running, and when it starts, its loads come before its tasks.
+                Erasures(target.ledger.state, new).add(tasks[-1].id, erasure)
             say(f"The values that were erased from {old} will be erased from {new} too.", errors=True)
     return tasks
 
@@ -191,7 +196,7 @@ def _queue(
     if not dry_run:
         tickets = _tickets(target, loads, files_per_batch)
         for task in _inherit_erasures(target, tickets):
-            # So that the values never reach the table. A local stage may not be running, and then erases them after.
+            # So that the values never reach the table.
             if (wait or not target.folder) and (ended := wait_for_task(target, task, quiet=True)).state != "done":
                 raise LakedropError(f"Nothing was queued. {ended.message}")
         ledger.state.each(ledger.queue.add, tickets)
