@@ -15,7 +15,9 @@ from etl_cli.targets.progress import request_task
 from etl_core.config.feed import DESTINATION_NAMES
 from etl_core.model.erasures import hasher
 from etl_core.state.erasures import Erasures
+from etl_loader.erasure.rows import ErasedRows
 from etl_loader.erasure.values import ErasedField, hashes_of
+from etl_loader.schema.columns import Column
 from tests.repair.stage import orders
 from tests.stages import json_lines, lakedrop
 
@@ -134,6 +136,47 @@ def test_a_stored_current_table_loses_the_rows_too(open_stage, destination):
     stage.finish(erase(stage, "id=1"))
 
     assert stage.values("id", "orders_current") == [2]
+
+
+@pytest.mark.parametrize("destination", ["parquet", "bigquery"])
+def test_erasing_one_side_of_a_change_of_key_keeps_the_other(open_stage, destination):
+    def event(lsn, before, after):
+        images = {"before": before and {"id": before}, "after": {"id": after}}
+        return {"op": "u" if before else "c", "source": {"lsn": lsn, "ts_ms": lsn}} | images
+
+    stage = open_stage(feeds=orders(destination, 'key = "id"\nunwrap = "debezium"'))
+    stage.load("a", event(1, None, 1), event(2, 1, 2), event(3, None, 5), event(4, 5, 6))
+
+    stage.finish(erase(stage, "id=2", "id=5"))
+
+    assert stage.values("id", "orders_current") == [6]
+
+
+def test_a_rebuild_that_spells_a_header_otherwise_brings_nobody_back(open_stage):
+    stage = open_stage(feeds=orders())
+    land(stage, "a.csv", f"id,email\n1,{BOB}\n")
+    land(stage, "b.csv", f"id,E-Mail\n2,{ANN}\n3,{BOB}\n")
+    stage.finish(erase(stage, f"email={ANN}"))
+    stage.finish(stage.unload("a.csv"))
+
+    stage.finish(stage.rebuild())
+
+    assert stage.values("id") == [3]
+
+
+@pytest.mark.parametrize(
+    ("keys", "erased", "matching"),
+    [
+        # A transform's result has the column's name for its key.
+        ({"Grosse": "Grosse"}, "Größe", ["Grosse"]),
+        ({"id": "id", "_id": "_id", "ID": "ID_2"}, "id", ["id"]),
+        ({"_id": "_id"}, "id", []),
+    ],
+)
+def test_another_spelling_counts_only_in_a_table_that_lacks_the_erased_one(keys, erased, matching):
+    match = ErasedRows((field("7", (erased,)),), tuple(Column(key, name, "integer") for key, name in keys.items()))
+
+    assert [name for name in keys.values() if match.flags(pa.table({name: [7]})).any()] == matching
 
 
 def test_rejects_that_have_the_value_are_removed_and_not_written_again(open_stage):

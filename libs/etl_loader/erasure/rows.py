@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import IO, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from etl_loader.erasure.values import ErasedField, Keys, places
+from etl_loader.erasure.values import ErasedField, Keys, places, respelled
 from etl_loader.reading.arrays import Flags, bitmap, chosen, numbers, validity
 from etl_loader.reading.tables import RESCUED
 from etl_loader.schema.columns import Columns
@@ -31,8 +31,14 @@ class ErasedRows:
     loads: frozenset[str] | None = None
 
     @cached_property
+    def _fields(self) -> list[ErasedField]:
+        """Each field as it was erased, and as the columns spell it."""
+        paths = ((one, {one.path, respelled(self.columns, one.path)}) for one in self.fields)
+        return [replace(one, path=path) for one, own in paths for path in sorted(own)]
+
+    @cached_property
     def _places(self) -> list[tuple[ErasedField, Keys]]:
-        return [(field, place.steps) for field in self.fields for place in places(self.columns, field.path)]
+        return [(field, place.steps) for field in self._fields for place in places(self.columns, field.path)]
 
     @property
     def names(self) -> list[str]:
@@ -47,7 +53,7 @@ class ErasedRows:
                 while inner and pa.types.is_struct(array.type) and (index := array.type.get_field_index(inner[0])) >= 0:
                     array, inner = array.flatten()[index], inner[1:]
                 found |= _where(array, field.finder(inner))
-        for field in self.fields if RESCUED in rows.column_names else ():
+        for field in self._fields if RESCUED in rows.column_names else ():
             found |= _where(rows[RESCUED].combine_chunks(), field.is_in_rescued)
         return found
 
@@ -62,7 +68,7 @@ class ErasedRows:
         """Those of the rows that match."""
         tests = [field.finder(steps) for field, steps in self._places]
         for row in rows:
-            if any(test(row) for test in tests) or any(field.is_in_rescued(row[RESCUED]) for field in self.fields):
+            if any(test(row) for test in tests) or any(field.is_in_rescued(row[RESCUED]) for field in self._fields):
                 yield row
 
     def count_in(self, source: IO[bytes]) -> Counter[Origin]:

@@ -10,7 +10,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from etl_core.model.erasures import ErasedValues, hasher
-from etl_loader.schema.columns import Columns
+from etl_loader.reading.csv.names import folded
+from etl_loader.schema.columns import Columns, column_name
 from etl_loader.schema.paths import Earlier
 from etl_loader.schema.redaction import Redactor
 from etl_loader.schema.stored_rows import read_path, rescued_values
@@ -98,6 +99,24 @@ def places(columns: Columns, path: Keys) -> Iterator[Place]:
             yield from (
                 Place((column.name, *one.steps), (column.key or column.name, *one.keys), one.type) for one in inner
             )
+
+
+def _folded(key: str) -> str:
+    """As in a CSV header, but that `_id` is not `id`."""
+    return "_" * key.startswith("_") + (folded(key) or key)
+
+
+def respelled(columns: Columns, path: Keys, *, top: bool = True) -> Keys:
+    """The path as these columns spell it, where they lack its own spelling.
+
+    A new table spells a CSV header as its first file does, and a transform's result has only the columns' names.
+    """
+    if not path:
+        return path
+    key, name = path[0], column_name(path[0], top=top)
+    same = [one for one in columns if key in (one.key, one.name)]
+    found = same or [one for one in columns if one.name == name or _folded(one.key or "") == _folded(key)]
+    return (found[0].key or key, *respelled(found[0].fields, path[1:], top=False)) if found else path
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from etl_core.state.documents import decode, encode
 from etl_core.state.partitions import LANDED_AT, Partitions, partitions_of
 from etl_loader.destinations.bigquery.groups import any_job_succeeded, load_into_table, until_one_succeeds, was_loaded
 from etl_loader.destinations.bigquery.rewrite import Widening
-from etl_loader.destinations.bigquery.statements import OF_RECORDS, Fields, field_paths, large_integer_query, view_query
+from etl_loader.destinations.bigquery.statements import Fields, field_paths, large_integer_query, of_records, view_query
 from etl_loader.destinations.bigquery.table import BigQueryTable
 from etl_loader.destinations.changes import Change, Condition, Remove, Reshape
 from etl_loader.destinations.file_rewrite import RewriteRun, Rewritten
@@ -29,6 +29,7 @@ from etl_loader.reading.tables import RECORD
 from etl_loader.schema.columns import Columns, bigquery_fields, dotted_name
 from etl_loader.schema.store import SchemaStore
 from etl_loader.staging.tasks import PartFormat
+from etl_loader.streams.events import OP
 
 # About 3 MB of parameters, where BigQuery takes 10.
 _RECORDS_AT_ONCE = 50_000
@@ -131,14 +132,19 @@ class BigQueryDestination:
     def drop(self) -> None:
         self.table.discard(self._view)
 
-    def _erased(self, match: ErasedRows) -> Iterator[dict[str, Any]]:
+    def _erased(self, match: ErasedRows, more: Sequence[str] = ()) -> Iterator[dict[str, Any]]:
         """The rows are compared here, since BigQuery's job history would keep a value or the key."""
-        return match.among(self.table.search([*match.names, *ORIGIN_COLUMNS, RECORD], match.loads))
+        names = dict.fromkeys([*match.names, *ORIGIN_COLUMNS, *more])
+        return match.among(self.table.search(list(names), match.loads))
 
     def _of_erased_records(self, match: ErasedRows) -> Iterator[Condition]:
-        records = sorted({f"{row['_load_id']}:{row[RECORD]}" for row in self._erased(match)})
+        # An event that changes a key gives two rows, a delete and a create, and only one of them may match.
+        has_ops = bool(self.feed.unwrap) and OP in field_paths(self.table.fields())
+        names = ["_load_id", RECORD, *[OP] * has_ops]
+        rows = self._erased(match, names)
+        records = sorted({":".join("" if row[name] is None else str(row[name]) for name in names) for row in rows})
         for some in (records[start : start + _RECORDS_AT_ONCE] for start in range(0, len(records), _RECORDS_AT_ONCE)):
-            yield Condition(OF_RECORDS, {"load_ids": {one.partition(":")[0] for one in some}, "records": some})
+            yield Condition(of_records(names), {"load_ids": {one.partition(":")[0] for one in some}, "records": some})
 
     def _partitions(self, loads: Sequence[Load]) -> list[Partitions]:
         """The days that the loads wrote to, for each column that the table has been partitioned by."""

@@ -1,7 +1,7 @@
 """The SQL that is sent to BigQuery. tests/googlesql/test_zetasql.py has Google's analyser check all of it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from etl_core.config.feed import Feed
@@ -18,11 +18,13 @@ _IS_LARGE = f"NOT BETWEEN -{EXACT_INTEGERS} AND {EXACT_INTEGERS}"
 
 # BigQuery lets one load job or statement change no more partitions than this.
 MOST_PARTITIONS = 4000
-# The rows of the loads in @load_ids that are in @records, as `<load id>:<record number>`.
-OF_RECORDS = (
-    "t._load_id IN UNNEST(@load_ids) AND CONCAT(t._load_id, ':', CAST(t._source_record AS STRING)) IN UNNEST(@records)"
-)
 VIEW_HEADER = "-- Kept by Lakedrop for columns"
+
+
+def of_records(columns: Iterable[str]) -> str:
+    """The condition for the rows of @load_ids whose values in these columns, joined by colons, are in @records."""
+    joined = ", ':', ".join(f"IFNULL(CAST(t.`{name}` AS STRING), '')" for name in columns)
+    return f"t._load_id IN UNNEST(@load_ids) AND CONCAT({joined}) IN UNNEST(@records)"
 
 
 def delete_statements(table: str, partitions: Partitions) -> Iterator[str]:
