@@ -78,6 +78,8 @@ class SourceFile:
 class Load:
     """One file on its way to one feed's table. Loading the same generation again takes a higher epoch."""
 
+    omits_defaults = True
+
     file: SourceFile
     destination: DestinationName
     epoch: int = 0
