@@ -46,7 +46,7 @@ def test_the_same_bytes_add_no_rows_when_their_event_has_no_checksums(stage):
 def test_a_backfill_knows_checksums_and_a_deleted_generation_is_read_from_its_copy(stage):
     target = Target(stage.stage, stage.cloud.google)
     first = stage.upload(NAME, TEXT)
-    (load,) = _never_sent(target, [""])
+    (load,) = _never_sent(target, [""], None)
     second = stage.upload(NAME, TEXT)
     stage.storage.bucket(stage.stage.raw_bucket).delete_blob(NAME, generation=int(first["generation"]))
 
