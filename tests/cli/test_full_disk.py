@@ -32,6 +32,7 @@ def stops(prefix, *arguments, cwd):
     assert output.count("Error") == output.count("The disk is full") == 1, output
 
 
+@pytest.mark.interop
 def test_run_and_dev_say_so_once_and_keep_what_has_landed(tmp_path):
     (tmp_path / "a.json").write_text(json_lines({"n": 1}))
     stops("input/", "run", "a.json", cwd=tmp_path)

@@ -114,6 +114,7 @@ def test_a_dry_run_lists_files_and_changes_nothing(loaded):
     assert lakedrop("status", "--json", cwd=folder, status=1) == before
 
 
+@pytest.mark.interop
 @pytest.mark.usefixtures("without_jvm")
 def test_backfill_fills_the_other_destination_and_replay_replaces_its_rows(tmp_path):
     first_run(tmp_path)

@@ -53,6 +53,7 @@ def names(answer):
     return sorted(file["name"] for file in answer["files"])
 
 
+@pytest.mark.interop
 def test_each_command_prints_what_the_page_shows(tutorial):
     assert_prints(STEPS, tutorial[1])
 

@@ -89,6 +89,7 @@ def answers(workspace):
     return {path: workspace.call("GET", path, query=query).json for path, query in READS.items()}
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize(
     "history",
     [{"0.1.0": EVENTS}, {"0.2.0": EVENTS}, {"0.1.0": EVENTS[:2], "0.2.0": EVENTS[2:]}],

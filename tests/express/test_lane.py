@@ -187,6 +187,7 @@ def test_an_outage_of_any_length_sends_no_file_to_spark(start):
     assert (engines(stage), stage.alive(), stage.query("select n from small")) == ({"small/a": "express"}, [], [(1,)])
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("is_own_error", [False, True], ids=["dies twice", "raises"])
 def test_files_whose_call_brings_the_service_down_share_one_batch(start, monkeypatch, is_own_error):
     stage, service = start(spark_max_concurrent_batches=30, retry_backoff_seconds=600)

@@ -13,6 +13,7 @@ from tests.programs import ROOT
 from tests.stages import Installed, lakedrop, wait_until
 
 
+@pytest.mark.interop
 def test_the_shop_loads_with_no_batch(tmp_path):
     project = shutil.copytree(ROOT / "examples/shop", tmp_path / "shop", ignore=shutil.ignore_patterns(".lakedrop"))
 

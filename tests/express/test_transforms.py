@@ -102,6 +102,7 @@ def test_the_first_calls_of_a_release_may_come_together(cloud, project):
     assert stage.states() == ["loaded"] * len(names)
 
 
+@pytest.mark.interop
 def test_inspect_runs_it(project):
     (project / "lakedrop.toml").write_text(feed("orders", "line_items") + feed("risky", "misbehave"))
     (project / "a.json").write_text(ORDERS + json_lines({"status": "open"}))

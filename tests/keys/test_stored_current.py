@@ -207,6 +207,7 @@ def test_a_refresh_that_changes_the_table_has_a_message_and_lineage(stored):
     assert names == [f"{stage.stage.dataset}.{name}" for name in ("orders", "orders_current")]
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("destination", DESTINATION_NAMES)
 def test_a_run_that_stalls_before_it_publishes_undoes_no_later_refresh(stored, destination, monkeypatch):
     stage, stalled = stored(destination, KEYED), []

@@ -29,6 +29,7 @@ def strict(monkeypatch):
     return Table(Tuning(sample_bytes=2000, chunk_bytes=20_000))
 
 
+@pytest.mark.interop
 def test_millions_of_bad_lines_are_not_read_to_the_end(table):
     error = table.refusal(gzip.compress(b'{"a": 1}\n') + repeated(b"x\n", 58))
 

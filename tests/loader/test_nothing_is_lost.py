@@ -71,6 +71,7 @@ def unconverted(value, original):
     return int(value) if isinstance(value, bool) and type(original) in (int, Decimal) else value
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize(("layout", "encoding"), list(product(generated.LAYOUTS, generated.ENCODINGS)))
 def test_every_value_is_recovered_across_files_with_drifting_types(layout, encoding, streaming):
     random = Random(f"{layout} {encoding}")

@@ -171,6 +171,7 @@ def test_the_order_of_arrival_changes_no_answer(seed):
     assert answers[0] == answers[1] == answers[2]
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("seed", range(3))
 def test_both_paths_agree_on_drift_in_ranges(seed):
     chance = Random(seed)

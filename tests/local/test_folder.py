@@ -147,6 +147,7 @@ def test_a_landed_file_is_a_copy_and_a_large_one_has_no_md5(folder, tmp_path):
     assert files(cloud.bucket_folder("data")) == {"a": content}
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("versioned", [False, True])
 def test_a_crash_at_any_step_leaves_objects_files_and_events_in_agreement(tmp_path, versioned):
     (tmp_path / "old").write_text("old")

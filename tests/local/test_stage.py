@@ -126,6 +126,7 @@ def test_a_machine_without_java_is_told_at_once(cloud, tmp_path, monkeypatch):
         LocalStage(cloud, STAGE)
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("ending", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.interop)])
 def test_no_process_outlives_the_stage(folder, tmp_path, ending):
     with LocalCloud(folder) as cloud:

@@ -16,6 +16,7 @@ pyspark.sql.SparkSession.stop = stop
 """
 
 
+@pytest.mark.interop
 def test_six_files_landed_together_never_have_more_than_three_batches_alive(cloud):
     installed = Installed(cloud, slot_wait_seconds=270)
     with LocalStage(cloud, installed.stage):

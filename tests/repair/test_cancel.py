@@ -95,6 +95,7 @@ def test_a_file_of_a_removed_feed_can_be_cancelled_and_leaves_the_queue(open_sta
     assert stage.states() == ["failed"]
 
 
+@pytest.mark.interop
 @every_destination
 @pytest.mark.parametrize("was_made", [False, True])
 def test_a_failing_swap_is_given_up_or_finished_and_the_feed_goes_on(open_stage, destination, was_made):

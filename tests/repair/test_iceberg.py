@@ -58,6 +58,7 @@ def polling(stage):
         reader.join()
 
 
+@pytest.mark.interop
 def test_a_reader_sees_only_whole_loads_once_each(open_stage):
     stage = open_stage(feeds=orders("iceberg", BY_DAY))
     load(stage, "a")

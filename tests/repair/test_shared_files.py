@@ -52,6 +52,7 @@ def test_they_share_a_file_for_each_day_and_a_bad_one_fails_alone(cloud, more, d
     assert not stage.names(stage.stage.state_bucket, "staging/")
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("more", ["", BY_DAY])
 def test_replay_replace_unload_and_rebuild_touch_only_their_own_rows(cloud, more):
     stage = RepairedStage(cloud, feeds=orders(more=f'{more}on_overwrite = "replace"\n'))

@@ -128,6 +128,7 @@ def test_a_large_integer_that_is_stored_while_a_fraction_waits_stays_in_its_colu
     assert stage.values("n") == [1.5, 5, large]
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("skip_failed", [False, True])
 def test_a_rebuild_starts_again_for_a_file_that_outgrows_the_types_it_chose(open_stage, skip_failed):
     stage = open_stage(feeds=orders())
@@ -216,6 +217,7 @@ def test_a_drifting_week_is_right_after_suggestions_from_its_first_day(open_stag
     assert stage.query("SELECT count(_rescued) FROM orders") == [(0,)]
 
 
+@pytest.mark.interop
 def test_run_returns_with_the_default_table_widened(tmp_path):
     for name, weight in ("a", 1), ("b", 1.5):
         (tmp_path / f"{name}.json").write_text(json_lines({"weight": weight}))

@@ -11,6 +11,7 @@ from tests.resent.uploads import ENVELOPE, LAYOUTS, NAME, PACKINGS, text
 FIRST, _, LAST = os.environ.get("SIMULATION_SEEDS", "0-3").partition("-")
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
 def test_each_record_is_in_the_table_once(open_stage, seed):
     random = Random(seed)

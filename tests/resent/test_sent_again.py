@@ -116,6 +116,7 @@ def test_files_that_are_read_in_ranges(open_stage, monkeypatch, layout):
     assert stage.values("n") == up_to(500)
 
 
+@pytest.mark.interop
 def test_on_spark(open_stage, spark, monkeypatch):
     tuning = Tuning(smallest_range=2000, largest_range=4000, sample_bytes=100)
     monkeypatch.setattr("etl_loader.run.ReadOptions", partial(ReadOptions, tuning=tuning))

@@ -56,6 +56,7 @@ def test_an_outage_of_the_express_service_sends_no_file_to_spark(seconds):
     assert not scenario.runner.batches
 
 
+@pytest.mark.interop
 def test_the_seeds_reach_a_call_that_commits_after_its_file_has_gone_to_spark():
     def has_one(seed):
         scenario, commits = Scenario(seed, engine="auto"), {}

@@ -58,6 +58,7 @@ def test_a_generation_that_kills_the_shared_batch_fails_alone():
     assert contents_of(scenario) == sorted("abcde" * ROWS)
 
 
+@pytest.mark.interop
 def test_a_crash_at_any_call_of_a_shared_batch_changes_nothing():
     settings = {"on_overwrite": "append", "max_files_per_batch": 20, "use_catalog": False}
     calls = six_waiting("aba", **settings).world.calls

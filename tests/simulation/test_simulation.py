@@ -42,6 +42,7 @@ def test_under_random_faults_the_limit_holds_and_rows_appear_once():
     play(SEEDS)
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize(
     ("use_catalog", "engine"),
     [(False, "spark"), (True, "spark"), (False, "auto"), pytest.param(True, "auto", marks=pytest.mark.interop)],
@@ -72,6 +73,7 @@ def test_it_notices_when_slots_are_taken_without_compare_and_swap(monkeypatch):
     assert any("more batches are alive" in reason for reason in failures())
 
 
+@pytest.mark.interop
 def test_it_notices_when_manifests_can_be_overwritten(monkeypatch):
     def commit(self, manifest, known=None):
         self.state.world.call(lambda: self.state.put(f"manifests/{manifest.load.id}.json", encode(manifest)))
@@ -81,6 +83,7 @@ def test_it_notices_when_manifests_can_be_overwritten(monkeypatch):
     assert any("rows are missing" in reason for reason in failures())
 
 
+@pytest.mark.interop
 def test_it_notices_when_a_stalled_run_can_commit_a_load_whose_manifest_was_deleted(monkeypatch):
     monkeypatch.setattr(Ledger, "_if_unfinished", lambda self, manifest, known=None: manifest)
     assert any("rows are missing" in reason for reason in failures())

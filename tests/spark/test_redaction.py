@@ -22,6 +22,7 @@ def run(pipeline, transform):
     return pipeline.run(load, schema_file="schema.json", transform=transform)[0]
 
 
+@pytest.mark.interop
 def test_a_transform_is_given_the_hash_and_no_dropped_column(pipeline):
     email = hmac.new(HASH_KEY, b"a@b", "sha256").hexdigest()
 

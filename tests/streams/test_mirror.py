@@ -168,6 +168,7 @@ def test_orders_and_deletes_of_a_users_own(cloud, destination):
     assert current_rows(stage, "documents", "_id", "plan") == [("a", "pro")]
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize("unwrap", ["debezium", "datastream"])
 def test_a_rebuild_keeps_what_the_events_have_shown(cloud, unwrap):
     keys = 'key = "id"\ncolumns.fee = "decimal(6,2)"' if unwrap == "debezium" else ""

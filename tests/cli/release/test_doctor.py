@@ -67,6 +67,7 @@ DAMAGE = {
 }
 
 
+@pytest.mark.interop
 @pytest.mark.parametrize(("damage", "check", "words"), DAMAGE.values(), ids=list(DAMAGE))
 def test_each_fault_fails_its_own_check_with_a_remedy(checkout, version, damage, check, words):
     damage(checkout, version)

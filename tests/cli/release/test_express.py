@@ -30,6 +30,7 @@ def deploy_new(checkout, mark):
     return checkout.deploy("dev")["version"]
 
 
+@pytest.mark.interop
 def test_the_lane_follows_a_deploy_a_promotion_from_a_stage_without_one_and_a_rollback(checkout, url):
     checkout.apply("dev", **SETTINGS)
     checkout.apply("staging", express_url=url, **SETTINGS)
@@ -47,6 +48,7 @@ def test_the_lane_follows_a_deploy_a_promotion_from_a_stage_without_one_and_a_ro
     assert "every file runs on Spark" in finding(checkout)["detail"]
 
 
+@pytest.mark.interop
 def test_doctor_tells_a_lane_that_is_unused_from_one_that_holds_files_up(checkout, url):
     checkout.apply("dev", express_url=url, **SETTINGS)
     assert finding(checkout)["warning"]

@@ -76,6 +76,7 @@ def test_every_route_passes_with_an_operators_grants_and_nothing_of_the_users_ch
     assert not events & {"file_loaded", "file_failed", "mostly_rescued", "columns_added", "task_ended", "sweep_problem"}
 
 
+@pytest.mark.interop
 def test_a_stage_with_no_express_lane_passes_and_lists_none_of_the_files(cloud):
     stage = Stepped(cloud)
 
@@ -194,6 +195,7 @@ def test_an_express_lane_that_refuses_is_named_and_a_batch_cleans_up(stage):
     assert "express service" in fault.remedy
 
 
+@pytest.mark.interop
 def test_lineage_that_is_refused_fails_and_does_not_stay_in_the_outbox(stage, monkeypatch):
     monkeypatch.setattr("etl_cli.verify.run._SWEEP_SECONDS", 3)
     before = objects(stage)

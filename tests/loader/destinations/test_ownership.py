@@ -148,6 +148,7 @@ def test_an_unmarked_table_whose_loads_are_not_in_this_ledger_is_left_alone(stag
     assert stage.values("n") == [1]
 
 
+@pytest.mark.interop
 def test_a_rebuilt_table_keeps_its_mark_and_dropping_it_leaves_no_file(stage):
     stage.load("1", {"n": 1})
     assert stage.finish(stage.rebuild()).state == "done"

@@ -163,6 +163,7 @@ def test_the_page_of_a_default_stage_has_runs_failures_and_columns(cloud):
     assert show(cloud.folder) == f"{FOLDER}\n  <- {RAW}/a.json  (through Google Data Lineage)\n"
 
 
+@pytest.mark.interop
 def test_no_column_lineage_is_claimed_across_a_transform(cloud, spark, receiver):
     transform = "tests.pipeline.lineage.doubling:doubled"
     stage = Stepped(cloud, spark, lineage="direct", lineage_url=receiver.url, transform=transform)
