@@ -29,7 +29,7 @@ BOTH = [
     "etl_core.state.ledger:Ledger._last_entry",
     "etl_core.state.ledger:Ledger.finish",
 ]
-PARQUET = ["etl_loader.destinations.parquet.copy_numbered", "etl_core.gcp.storage:GcsBucket.delete"]
+PARQUET = ["etl_core.gcp.storage:GcsBucket.copy", "etl_core.gcp.storage:GcsBucket.delete"]
 BIGQUERY = [
     "etl_loader.destinations.bigquery.groups._seal",
     "etl_loader.destinations.bigquery.table:BigQueryTable.grow",
