@@ -141,10 +141,10 @@ def test_files_copied_into_the_bucket_under_dev_give_the_same_tables(tmp_path):
 
 @pytest.mark.interop
 @pytest.mark.usefixtures("without_jvm")
-def test_outside_a_project_run_says_that_the_trigger_would_ignore_the_original_name(tmp_path):
+def test_outside_a_project_run_says_that_the_default_feed_would_ignore_the_original_name(tmp_path):
     (tmp_path / "monday.jsonl").write_text('{"id": 1}')
 
     (file,) = lakedrop("run", "monday.jsonl", "--json", cwd=tmp_path)["files"]
 
     assert (file["name"], file["rows"]) == ("input/monday.jsonl.json", 1)
-    assert "the trigger would ignore input/monday.jsonl." in file["notes"][-1]
+    assert "the default feed would ignore input/monday.jsonl." in file["notes"][-1]
