@@ -91,7 +91,7 @@ def test_what_is_no_change_of_one_row_is_rejected_with_the_cause():
     faults = {
         "has no op": {"id": 1},
         'op is "m"': event("m", None, lsn=1),
-        "its before is not an object": event("d", None, lsn=1),
+        "its before field is not an object": event("d", None, lsn=1),
         "no known log position": event("u", {"id": 1}),
     }
 
