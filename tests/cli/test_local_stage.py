@@ -62,7 +62,7 @@ def test_status_reports_each_file_and_filters(loaded):
     counts = [(f["name"], f["state"], f["attempts"], f["records"], f["rows"], f["rejected"]) for f in answer["files"]]
     assert counts[:2] == [("input/good.json", "loaded", 1, 2, 2, 0), (f"input/{MARKUP}.json", "loaded", 1, 11, 10, 1)]
     assert answer["summary"].items() >= {("loaded", 2), ("failed", 1), ("rows", 12)}
-    assert duckdb.execute("SELECT count(*) FROM read_parquet(?)", [f"{answer['output']}/**/*"]).fetchone() == (12,)
+    assert duckdb.execute("SELECT count(*) FROM read_parquet(?)", [f"{answer['output']}/**/*"]).fetchall()[0] == (12,)
 
     filtered = lakedrop("status", "--state", "loaded", "--prefix", "g", "--since", "2020-01-01", "--json", cwd=folder)
     assert [file["name"] for file in filtered["files"]] == ["input/good.json"]
